@@ -1,0 +1,1 @@
+"""The HTTP service: routes, model kinds, tables and storage."""

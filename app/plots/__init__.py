@@ -1,0 +1,1 @@
+"""Plots: kinds describe them as data, and one renderer draws them."""

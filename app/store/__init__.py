@@ -1,0 +1,1 @@
+"""Datasets, models and the state of every fit, in one database."""

@@ -1,0 +1,68 @@
+"""The one way to compile a kernel, and where its machine code is kept."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core.caching import UserProvidedCacheLocator
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# These let sums vectorise. NaN and infinity keep their meaning, unlike under `fastmath=True`.
+_VECTORISING_FLAGS = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function`, cached on disk, to run without the GIL.
+
+    A kernel may call only kernels, and read only constants, from kernel files of its own folder:
+    those are the sources that the cache is keyed on.
+    """
+    return _compile(function, fastmath=_VECTORISING_FLAGS)
+
+
+def exact_kernel(function: Function) -> Function:
+    """A `kernel` whose floating-point operations keep the order in which they are written."""
+    return _compile(function, fastmath=False)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    return cast(Function, jit(function))
+
+
+@cache
+def _kernel_sources_digest(folder: Path) -> str:
+    digest = hashlib.sha256(Path(__file__).read_bytes())
+    for path in sorted(folder.glob("*.py")):
+        if f"from {__name__} import".encode() in (source := path.read_bytes()):
+            digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+class SourceDigestLocator(UserProvidedCacheLocator):
+    """Names the cache folder by all the kernel sources beside a kernel.
+
+    numba watches only a kernel's own file, so it would run stale code after a callee changed.
+    """
+
+    def __init__(self, py_func: Callable[..., Any], py_file: str) -> None:
+        super().__init__(py_func, py_file)
+        self._folder = Path(py_file).parent
+
+    def get_cache_path(self) -> str:
+        name = f"{self._folder.name}-{_kernel_sources_digest(self._folder)}"
+        return str(Path(numba.config.CACHE_DIR) / name)
+
+
+# numba rereads its environment before each compilation, so the settings go there.
+os.environ["NUMBA_CACHE_DIR"] = os.environ.get("RIATA_KERNEL_CACHE") or str(
+    platformdirs.user_cache_path("riata") / "kernels"
+)
+os.environ["NUMBA_CACHE_LOCATOR_CLASSES"] = f"{__name__}.{SourceDigestLocator.__name__}"
+numba.config.reload_config()
