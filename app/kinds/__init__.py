@@ -1,0 +1,1 @@
+"""One package a kind of model. `registry` lists them."""

@@ -1,0 +1,95 @@
+"""Fitted models as JSON and arrays, never a pickle."""
+
+import math
+from typing import Annotated, Any, Self
+
+import numpy as np
+import orjson
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from solvers.arrays import Bools, Floats, Ints
+
+_DTYPES = {"float64", "float32", "int64", "int32", "int16", "int8", "uint8", "bool"}
+_ALIGNMENT = 8
+
+# The encoded document never holds a bare object, so users' keys cannot pass for these tags.
+_ARRAY, _MAPPING, _NOT_FINITE = "array", "mapping", "number"
+
+
+def _of_type(dtype: type) -> AfterValidator:
+    def check(array: np.ndarray) -> np.ndarray:
+        if array.dtype != dtype:
+            raise ValueError(f"expected an array of {np.dtype(dtype)}, got {array.dtype}")
+        return array
+
+    return AfterValidator(check)
+
+
+FloatArray = Annotated[Floats, _of_type(np.float64)]
+IntArray = Annotated[Ints, _of_type(np.int64)]
+BoolArray = Annotated[Bools, _of_type(np.bool_)]
+
+
+class Stored(BaseModel):
+    """Fields may be JSON values, numpy arrays, dataclasses of those, and other `Stored` models.
+
+    Field names are the stored format. Imported files come through `from_bytes` too, so validators
+    check whatever a kernel would trust: shapes that agree and indexes in range.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid", arbitrary_types_allowed=True, frozen=True, defer_build=True
+    )
+
+    def to_bytes(self) -> bytes:
+        """The length of a JSON document, the document, then the arrays that it points into."""
+        arrays = bytearray()
+        document = orjson.dumps(_encode(self.model_dump(), arrays))
+        document += b" " * (-len(document) % _ALIGNMENT)
+        return b"".join([len(document).to_bytes(8, "little"), document, arrays])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Read what `to_bytes` wrote. Anything else raises `ValueError`."""
+        end = 8 + int.from_bytes(data[:8], "little")
+        # A copy that can be written to: numba compiles anew for read-only arrays.
+        arrays = bytearray(memoryview(data)[end:])
+        try:
+            return cls.model_validate(_decode(orjson.loads(data[8:end]), arrays))
+        except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+            raise ValueError("the stored model is malformed") from error
+
+
+def _encode(value: Any, arrays: bytearray) -> Any:
+    if isinstance(value, np.ndarray):
+        if value.dtype.name not in _DTYPES:
+            raise TypeError(f"arrays of {value.dtype} cannot be stored")
+        offset = len(arrays)
+        arrays += value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
+        arrays += bytes(-len(arrays) % _ALIGNMENT)
+        return {_ARRAY: [value.dtype.name, value.shape, offset]}
+    if isinstance(value, dict):
+        return {_MAPPING: {key: _encode(item, arrays) for key, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return [item if type(item) is str else _encode(item, arrays) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {_NOT_FINITE: str(value)}
+    return value
+
+
+def _decode(value: Any, arrays: bytearray) -> Any:
+    if isinstance(value, list):
+        return [item if type(item) is str else _decode(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if _MAPPING in value:
+        return {key: _decode(item, arrays) for key, item in value[_MAPPING].items()}
+    if _NOT_FINITE in value:
+        return float(value[_NOT_FINITE])
+    dtype, shape, offset = value[_ARRAY]
+    if dtype not in _DTYPES or min(shape, default=0) < 0 or offset % _ALIGNMENT:
+        raise ValueError("an array is malformed")
+    little_endian = np.dtype(dtype).newbyteorder("<")
+    return np.frombuffer(arrays, little_endian, math.prod(shape), offset).reshape(shape)
