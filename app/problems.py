@@ -1,4 +1,4 @@
-"""A refusal that users read: the API turns it into an RFC 9457 document, the worker into `error`."""
+"""A refusal that users read: a problem document from the API, or a fit's `error`."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
