@@ -1,0 +1,52 @@
+"""pydantic's errors as problems that name the field and never echo the input."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from app.problems import Problem, suggestion
+
+_MOST_SHOWN = 5
+
+
+def validation_problem(
+    errors: Sequence[Mapping[str, Any]], noun: str = "field", known: Iterable[str] = ()
+) -> Problem:
+    """Describe the first few faults. `known` holds the names to suggest for an unknown one."""
+    known = list(known)
+    # A value that fits no member of a union has an error for each; they are told together.
+    by_field: dict[str, dict[str, None]] = {}
+    for error in errors:
+        field = _field(error["loc"])
+        by_field.setdefault(field, {})[_message(error, field, noun, known)] = None
+    sentences = [
+        f"{f'`{field}`: ' if field else ''}{', or '.join(_without_misfits(messages))}"
+        for field, messages in list(by_field.items())[:_MOST_SHOWN]
+    ]
+    detail = " ".join(text if text.endswith((".", "?")) else f"{text}." for text in sentences)
+    return Problem(detail, field=next(iter(by_field)) or None)
+
+
+def _field(location: Sequence[str | int]) -> str:
+    """The path to a value, less the labels that pydantic gives the members of a union."""
+    steps = [str(step)[:100] for step in location]
+    return ".".join(steps[:1] + [step for step in steps[1:] if not _is_type_label(step)])
+
+
+def _is_type_label(step: str) -> bool:
+    return step in {"str", "int", "float", "bool"} or step.startswith("constrained-") or "[" in step
+
+
+def _message(error: Mapping[str, Any], field: str, noun: str, known: list[str]) -> str:
+    if error["type"] == "extra_forbidden":
+        nested = len(error["loc"]) > 1
+        return f"there is no such {noun}.{'' if nested else suggestion(field, known)}"
+    if error["type"] == "missing":
+        return f"this {noun} is required"
+    message = error["msg"].removeprefix("Value error, ")
+    return message[0].lower() + message[1:] if field else message
+
+
+def _without_misfits(messages: Iterable[str]) -> list[str]:
+    """Once a value has the type of one member of a union, the other types are beside the point."""
+    messages = list(messages)
+    return [text for text in messages if not text.startswith("input should be a")] or messages
