@@ -1,8 +1,12 @@
 """The spec fields that say which columns play which role."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
+
+from pydantic import Field
 
 from app.schema import Schema
+
+MOST_FOLDS = 1000
 
 
 class SurvivalResponse(Schema):
@@ -14,14 +18,17 @@ class SurvivalResponse(Schema):
     """The column that tells an event from censoring."""
 
 
+Response: TypeAlias = str | list[str] | SurvivalResponse
+
+
 class TableSpec(Schema):
-    response: str | list[str] | SurvivalResponse | None = None
+    response: Response | None = None
     """A column, a list of columns, or `{"time": ..., "event": ...}`. Required without `formula`."""
     features: list[str] | None = None
     """The columns to predict from. Default: every column that has no other role."""
     exclude: list[str] = []
     """Columns to leave out of the features."""
-    formula: str | None = None
+    formula: str | None = Field(None, max_length=100_000)
     """In place of `response`, `features` and `exclude`: `y ~ a + b*c` or `y ~ . - id`."""
     categorical: list[str] = []
     """Number columns to treat as categories."""
@@ -35,3 +42,10 @@ class TableSpec(Schema):
     """A column that gives each row's fold, in place of random folds."""
     cluster: str | None = None
     """A column whose rows with one value share a fold."""
+
+
+class EncodingOptions(Schema):
+    """The query options of every `predict` and `assess`."""
+
+    unseen_category: Literal["error", "missing"] = "error"
+    """Refuse a feature's category that training never saw, or fill it in as a missing value."""

@@ -1,0 +1,151 @@
+"""How a model turns posted rows into the design matrix it was trained on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from app.kinds.stored import FloatArray
+from app.problems import Problem, listed
+from app.tables.design import DesignColumns
+from app.tables.rows import Need, Rows, blank_rows, missing_problem, require_columns
+from app.tables.spec import EncodingOptions
+from app.tables.table import Table
+from solvers.arrays import Bools, Ints, Matrix
+from solvers.imputation import filled, has_missing
+
+# Up to this many cells, a dense design is quicker to build and use than a sparse one.
+_MOST_SMALL_CELLS = 200_000
+
+
+class PostedRows(Rows):
+    """The posted rows that can be answered, and their design `x`, which has no NaN."""
+
+    def __init__(self, table: Table, kept: Ints | None, x: Matrix) -> None:
+        super().__init__(table, kept)
+        self.x = x
+
+    def answers(self, values: Any) -> Any:
+        """Spread `RowValues` for these rows over all that were posted, with null for the rest."""
+        if self.kept is None:
+            return values
+        if isinstance(values, Mapping):
+            return {key: self.answers(item) for key, item in values.items()}
+        blank = np.nan if values.dtype.kind == "f" else None
+        spread = np.full((self.table.n_rows, *values.shape[1:]), blank)
+        spread[self.kept] = values
+        return spread
+
+
+class Encoding(DesignColumns):
+    """Stored with a model. `missing` treats posted rows as it did the training rows."""
+
+    missing: Literal["error", "drop", "impute"]
+    # Each design column's training mean; None if nothing can ever be filled.
+    fills: FloatArray | None
+
+    @model_validator(mode="after")
+    def _check_fills(self) -> Self:
+        if self.fills is None:
+            if self.missing == "impute" or self.levels:
+                raise ValueError("the fills are absent")
+        elif self.fills.shape != (self.width,) or not np.isfinite(self.fills).all():
+            raise ValueError("the fills do not match the design")
+        return self
+
+    def rows(
+        self,
+        table: Table,
+        options: EncodingOptions,
+        needs: Sequence[Need] = (),
+        *,
+        order: list[str] | None = None,
+        dense: bool = False,
+    ) -> PostedRows:
+        """Encode posted rows. `needs` are the other columns that the caller will read.
+
+        Unnamed rows follow `order`, by default `features`. `x` may be sparse unless `dense` is set.
+        """
+        needed = [name for need in needs for name in ([need] if isinstance(need, str) else need)]
+        table = self._matched(table, needed, order or self.features)
+        rows = Rows(table)
+        for name in table.types:
+            if table.is_coded(name) and name not in self.levels and name in self.encoded:
+                rows.numbers(name, blank_ok=True)  # Names the cell that is not a number.
+                raise Problem(f"Column '{name}' must hold numbers, not text.", column=name)
+        codes = {name: self._codes(rows, name, options) for name in self.levels}
+        sparse = (
+            not dense
+            and (table.is_sparse or self.is_mostly_zeros)
+            and table.n_rows * self.width > _MOST_SMALL_CELLS
+        )
+        x = self.matrix(rows, codes, sparse)
+        blanks = blank_rows(table, needs)
+        if np.isfinite(x.data if sparse else x).all():
+            return self._complete(table, x, blanks)
+        for name in self.encoded:
+            if name not in self.levels and table.positions[name] < table.n_dense:
+                rows.numbers(name, blank_ok=True)  # Refuses infinity.
+        if self.missing != "impute":
+            dense_features = [n for n in self.encoded if table.positions[n] < table.n_dense]
+            blanks |= blank_rows(table, dense_features)
+        if self.fills is not None and has_missing(x):
+            x = filled(x, self.fills)
+        return self._complete(table, x, blanks)
+
+    def rows_to_assess(
+        self,
+        table: Table,
+        options: EncodingOptions,
+        needs: Sequence[Need],
+        *,
+        dense: bool = False,
+    ) -> PostedRows:
+        """As `rows`, with the outcomes among `needs`. There must be a row to score."""
+        rows = self.rows(table, options, needs, dense=dense)
+        if not rows.n_rows:
+            raise Problem("There is no row with all of its values to assess the model on.")
+        return rows
+
+    def _matched(self, table: Table, needed: list[str], order: list[str]) -> Table:
+        if not table.n_rows:
+            names = list(dict.fromkeys([*self.features, *needed]))
+            return Table(names, np.empty((0, len(names))))
+        if not table.named:
+            if unplaced := [name for name in needed if name not in order]:
+                raise Problem(
+                    f"This request also needs {listed(unplaced)}, so send each row as an object "
+                    "with column names.",
+                    column=unplaced[0],
+                )
+            if len(table.names) != len(order):
+                raise Problem(
+                    f"Each row has {len(table.names)} values, but the model takes {len(order)}, "
+                    f"in this order: {listed(order, 30)}."
+                )
+            return table.renamed(order)
+        if table.omits_zeros:
+            absent = [name for name in self.encoded if name not in table.positions]
+            table = table.with_zeros([n for n in absent if n[0] == "x" and n[1:].isdigit()])
+        require_columns(table, self.encoded + needed)
+        return table
+
+    def _codes(self, rows: Rows, name: str, options: EncodingOptions) -> Ints:
+        levels = self.levels[name]
+        codes = rows.codes(name, levels, unseen_ok=True, blank_ok=True)
+        if options.unseen_category == "error" and codes.min(initial=0) < 0:
+            unseen = (codes < 0) & ~np.isnan(rows.table.column(name))
+            advice = " To treat it as missing, add the query option `unseen_category=missing`."
+            rows.refuse_unseen(name, levels, unseen, advice)
+        return codes
+
+    def _complete(self, table: Table, x: Matrix, blanks: Mapping[str, Bools]) -> PostedRows:
+        if not blanks:
+            return PostedRows(table, None, x)
+        if self.missing == "error":
+            advice = "Supply them, or fit the model with `missing` set to `drop` or `impute`."
+            raise missing_problem(blanks, advice)
+        kept = np.flatnonzero(~np.logical_or.reduce(list(blanks.values())))
+        x = np.asfortranarray(x[kept]) if isinstance(x, np.ndarray) else x[kept]
+        return PostedRows(table, kept, x)
