@@ -1,0 +1,1 @@
+"""The elastic net for six families, on dense or sparse columns, with cross-validation."""
