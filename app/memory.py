@@ -1,0 +1,34 @@
+"""How much memory fits may take."""
+
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from app.problems import Problem
+from app.settings import Settings
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# The rest is for the interpreters, their caches and the database.
+_SHARE_FOR_FITS = 0.7
+
+
+def fit_memory_limit(settings: Settings) -> int:
+    """The bytes that the fits of a worker on this machine may take together."""
+    return settings.max_fit_bytes or int(_SHARE_FOR_FITS * _machine_bytes())
+
+
+def require_memory(peak_bytes: int, limit: int) -> None:
+    """Refuse a fit that cannot be held in `limit` bytes."""
+    if peak_bytes > limit:
+        raise Problem(
+            f"This fit needs about {peak_bytes / 1e6:,.0f} MB of memory and a worker allows "
+            f"{limit / 1e6:,.0f} MB. Use fewer rows, features, folds or grid points, or a worker "
+            "with more memory (RIATA_MAX_FIT_BYTES)."
+        )
+
+
+@cache
+def _machine_bytes() -> int:
+    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    return min([psutil.virtual_memory().total, *(int(text) for text in limits if text.isdigit())])
