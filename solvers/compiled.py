@@ -31,6 +31,16 @@ def exact_kernel(function: Function) -> Function:
     return _compile(function, fastmath=False)
 
 
+def lean_kernel(function: Function) -> Function:
+    """A `kernel` that cannot allocate, so it has no reference counts for threads to fight over."""
+    return _compile(function, fastmath=_VECTORISING_FLAGS, _nrt=False)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A `lean_kernel` that only kernels can call. With no Python entry it compiles much faster."""
+    return _compile(function, fastmath=_VECTORISING_FLAGS, _nrt=False, no_cpython_wrapper=True)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     return cast(Function, jit(function))

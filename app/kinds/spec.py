@@ -2,9 +2,7 @@
 
 from pydantic import Field
 
-from app.tables.spec import TableSpec
-
-MOST_FOLDS = 1000
+from app.tables.spec import MOST_FOLDS, TableSpec
 
 
 class Spec(TableSpec):
