@@ -23,15 +23,9 @@ _HEADERS = {
 }
 
 
-class ProblemDocument(Schema):
-    """Why a request was refused (RFC 9457)."""
+class Fault(Schema):
+    """What went wrong, and where."""
 
-    type: str = "about:blank"
-    """Always `about:blank`: the status tells the class of the problem."""
-    title: str
-    """The status in words."""
-    status: int
-    """The HTTP status."""
     detail: str
     """The cause and the way out."""
     field: str | None = None
@@ -42,6 +36,17 @@ class ProblemDocument(Schema):
     """The row at fault, counted from 1."""
     group: str | None = None
     """The group at fault."""
+
+
+class ProblemDocument(Fault):
+    """Why a request was refused (RFC 9457)."""
+
+    type: str = "about:blank"
+    """Always `about:blank`: the status tells the class of the problem."""
+    title: str
+    """The status in words."""
+    status: int
+    """The HTTP status."""
 
 
 def problem_reply(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:

@@ -1,11 +1,24 @@
 """pydantic's errors as problems that name the field and never echo the input."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from app.problems import Problem, suggestion
 
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
 _MOST_SHOWN = 5
+
+
+def parse_json(body: bytes, schema: type[Parsed]) -> Parsed:
+    """Read a body as JSON whatever its Content-Type says, which `curl -d` gets wrong."""
+    try:
+        return schema.model_validate_json(body)
+    except ValidationError as error:
+        known = [field.alias or name for name, field in schema.model_fields.items()]
+        raise validation_problem(error.errors(), known=known) from None
 
 
 def validation_problem(

@@ -1,0 +1,82 @@
+"""A model as one portable file: a zip of `model.json` and the stored fit."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from app import VERSION
+from app.kinds.base import Fit
+from app.kinds.registry import KINDS
+from app.kinds.spec import Spec
+from app.problems import Problem
+from app.store.schema import FORMAT_VERSION
+
+_MANIFEST, _FIT = "model.json", "fit.bin"
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
+
+
+class _Manifest(BaseModel):
+    format: Literal["riata-model"]
+    format_version: int
+    written_by: str
+    kind: str
+    spec: dict[str, Any]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Archive:
+    spec: Spec
+    fit: Fit
+    warnings: Sequence[str]
+
+    def to_bytes(self) -> bytes:
+        manifest = _Manifest(
+            format="riata-model",
+            format_version=FORMAT_VERSION,
+            written_by=f"Riata {VERSION}",
+            kind=self.spec.kind,
+            spec=self.spec.model_dump(mode="json"),
+            warnings=list(self.warnings),
+        )
+        members = {_MANIFEST: manifest.model_dump_json().encode(), _FIT: self.fit.to_bytes()}
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, content in members.items():
+                # A `ZipInfo` has a fixed date, so one model always gives one file.
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes, most_json_bytes: int, most_fit_bytes: int) -> "Archive":
+        """Read a file that anyone may have written. Every fault is a 422."""
+        try:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                manifest = _Manifest.model_validate_json(_read(archive, _MANIFEST, most_json_bytes))
+                if manifest.format_version > FORMAT_VERSION:
+                    raise Problem("A newer version of Riata wrote this file. Upgrade to import it.")
+                kind = KINDS[manifest.kind]
+                fit = kind.fit.from_bytes(_read(archive, _FIT, most_fit_bytes))
+                return cls(kind.spec.model_validate(manifest.spec), fit, manifest.warnings)
+        except _UNREADABLE as error:
+            raise damaged_archive() from error
+
+
+def damaged_archive() -> Problem:
+    return Problem("This file is damaged or is not an exported model. Export the model again.")
+
+
+def _read(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
+    member = archive.getinfo(name)
+    if member.file_size > limit:
+        raise Problem(f"The file's {name} unpacks to over the limit of {limit:,} bytes.")
+    # zipfile bounds its output only for deflate, and only when it is asked for a size.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise damaged_archive()
+    with archive.open(member) as content:
+        return content.read(member.file_size + 1)
