@@ -24,14 +24,15 @@ def celery_app(settings: Settings) -> Celery:
     app = Celery("riata", set_as_current=False)
     app.conf.update(task_default_queue=_QUEUE, task_ignore_result=True, task_publish_retry=False)
     if settings.broker_url:
-        app.conf.broker_url = settings.broker_url.get_secret_value()
+        url = settings.broker_url.get_secret_value()
         # Without these a frozen Redis holds its callers for half a minute.
         options: dict[str, Any] = {"socket_timeout": 2, "socket_connect_timeout": 2}
     else:
-        app.conf.broker_url = "filesystem://"
+        url = "filesystem://"
         app.conf.broker_transport = "app.file_broker:Transport"
         options = {"folder": str(settings.data_dir.absolute() / "broker")}
-    app.conf.broker_transport_options = options
+    # Not `broker_url`, which another program's CELERY_BROKER_URL would override.
+    app.conf.update(broker_read_url=url, broker_write_url=url, broker_transport_options=options)
     return app
 
 

@@ -18,14 +18,12 @@ def fit_memory_limit(settings: Settings) -> int:
     return settings.max_fit_bytes or int(_SHARE_FOR_FITS * _machine_bytes())
 
 
-def require_memory(peak_bytes: int, limit: int) -> None:
-    """Refuse a fit that cannot be held in `limit` bytes."""
-    if peak_bytes > limit:
-        raise Problem(
-            f"This fit needs about {peak_bytes / 1e6:,.0f} MB of memory and a worker allows "
-            f"{limit / 1e6:,.0f} MB. Use fewer rows, features, folds or grid points, or a worker "
-            "with more memory (RIATA_MAX_FIT_BYTES)."
-        )
+def not_enough_memory(peak_bytes: int, limit: int) -> Problem:
+    return Problem(
+        f"This fit needs about {peak_bytes / 1e6:,.0f} MB of memory and a worker allows "
+        f"{limit / 1e6:,.0f} MB. Use fewer rows, features, folds or grid points, or a worker "
+        "with more memory (RIATA_MAX_FIT_BYTES)."
+    )
 
 
 @cache

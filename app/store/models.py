@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import sqlalchemy as sa
 
-from app.memory import fit_memory_limit, require_memory
+from app.memory import fit_memory_limit, not_enough_memory
 from app.problems import Problem, listed
 from app.settings import Settings
 from app.store import blobs
@@ -135,7 +135,8 @@ class Models:
         for used in plan.spec.models_used():
             if connection.scalar(sa.select(models.c.id).where(named(used))) is None:
                 raise Problem(f"Model '{used}' was just deleted.", 409)
-        require_memory(plan.peak_bytes, memory or fit_memory_limit(self._settings))
+        if plan.peak_bytes > (limit := memory or fit_memory_limit(self._settings)):
+            raise not_enough_memory(plan.peak_bytes, limit)
         if queued >= self._settings.max_queued_fits:
             raise Problem(f"The queue is full, with {queued} fits waiting. Try again later.", 429)
         return dataset_blob

@@ -1,0 +1,43 @@
+"""Compiles kernels in the background, once for all the processes that share the cache."""
+
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import numba
+import structlog
+
+from app.kinds.base import Kind
+
+log = structlog.get_logger()
+
+
+class Kernels:
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self._cold = dict(kinds)
+        threading.Thread(target=self._warm_all, name="kernels", daemon=True).start()
+
+    def wait_for(self, name: str) -> None:
+        """Return once this kind's kernels are loaded, compiling them if no process is doing so."""
+        if name not in self._cold:
+            return
+        folder = Path(numba.config.CACHE_DIR)
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / f"{name}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if kind := self._cold.get(name):
+                started = time.monotonic()
+                kind.warm_up()
+                del self._cold[name]
+                seconds = round(time.monotonic() - started, 2)
+                log.info("kernels ready", kind=name, pid=os.getpid(), seconds=seconds)
+
+    def _warm_all(self) -> None:
+        for name in list(self._cold):
+            try:
+                self.wait_for(name)
+            except Exception:
+                log.exception("kernels failed to compile", kind=name)
