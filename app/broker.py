@@ -28,7 +28,7 @@ def celery_app(settings: Settings) -> Celery:
         # Without these a frozen Redis holds its callers for half a minute.
         options: dict[str, Any] = {"socket_timeout": 2, "socket_connect_timeout": 2}
     else:
-        url = "filesystem://"
+        url = "filesystem://localhost"
         app.conf.broker_transport = "app.file_broker:Transport"
         options = {"folder": str(settings.data_dir.absolute() / "broker")}
     # Not `broker_url`, which another program's CELERY_BROKER_URL would override.

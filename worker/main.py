@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-import psutil
+import billiard
 import structlog
 from celery.worker.consumer import Consumer
 
@@ -47,6 +47,8 @@ def run(stop_when_stdin_closes: bool) -> None:
         memory_bytes=fit_memory_limit(settings),
         lease_seconds=settings.lease_seconds,
     )
+    # billiard's tracker frees the pool's semaphores after `_stop`, and would warn that it had to.
+    sys.warnoptions.append("ignore:semaphore_tracker")
     store = Store(settings)
     sweeper = Sweeper(store, Queue(store.database, capacity), Broker(settings), capacity)
     app = celery_app(settings)
@@ -98,9 +100,9 @@ def _stop(sweeper: Sweeper) -> None:
     signal.alarm(_SECONDS_TO_STOP)
     with sweeper.paused:
         # Killed first, so that none claims a fit that is being handed back.
-        for child in psutil.Process().children():
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
+        for child in billiard.active_children():
+            with suppress(ProcessLookupError):
+                os.kill(child.pid, signal.SIGKILL)
         with suppress(DatabaseUnavailable):
             sweeper.leave()
         log.info("worker stopped")

@@ -75,7 +75,7 @@ class Runner:
         return outcome, [*claim.warnings, *plan.warnings, *outcome.warnings]
 
     def _store_result(self, claim: Claim, outcome: Outcome, warnings: list[str]) -> str:
-        """Keep the result through an outage, unless the disk has room only to say that it is full."""
+        """Keep the result through an outage, but fail if the disk has room only for a reason."""
         while True:
             try:
                 return "succeeded" if self._queue.succeed(claim, outcome, warnings) else "stopped"
