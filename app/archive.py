@@ -2,22 +2,28 @@
 
 import io
 import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import structlog
 from pydantic import BaseModel
 
 from app import VERSION
-from app.kinds.base import Fit
+from app.kinds.base import Fit, Kind
 from app.kinds.registry import KINDS
 from app.kinds.spec import Spec
 from app.problems import Problem
 from app.store.schema import FORMAT_VERSION
 
+log = structlog.get_logger()
+
 _MANIFEST, _FIT = "model.json", "fit.bin"
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
+_DAMAGED = "This file is damaged or is not an exported model. Export the model again."
+
+
+class _Refused(Problem):
+    """A fault whose cause is known."""
 
 
 class _Manifest(BaseModel):
@@ -59,24 +65,33 @@ class Archive:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 manifest = _Manifest.model_validate_json(_read(archive, _MANIFEST, most_json_bytes))
                 if manifest.format_version > FORMAT_VERSION:
-                    raise Problem("A newer version of Riata wrote this file. Upgrade to import it.")
+                    raise _Refused("A newer Riata wrote this file. Upgrade to import it.")
                 kind = KINDS[manifest.kind]
                 fit = kind.fit.from_bytes(_read(archive, _FIT, most_fit_bytes))
-                return cls(kind.spec.model_validate(manifest.spec), fit, manifest.warnings)
-        except _UNREADABLE as error:
-            raise damaged_archive() from error
+            spec = kind.spec.model_validate(manifest.spec)
+            _exercise(fit, kind)
+        except _Refused:
+            raise
+        except Exception as error:  # Made-up contents can fail in any way.
+            log.info("import refused", reason=repr(error)[:500])
+            raise Problem(_DAMAGED) from error
+        return cls(spec, fit, manifest.warnings)
 
 
-def damaged_archive() -> Problem:
-    return Problem("This file is damaged or is not an exported model. Export the model again.")
+def _exercise(fit: Fit, kind: Kind) -> None:
+    """Fail now, and not in a later request, if the parts of a fit do not agree."""
+    fit.summary()
+    fit.findings()
+    for name in fit.plot_names():
+        fit.plot(name, kind.plot_options())
 
 
 def _read(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
     member = archive.getinfo(name)
     if member.file_size > limit:
-        raise Problem(f"The file's {name} unpacks to over the limit of {limit:,} bytes.")
+        raise _Refused(f"The file's {name} unpacks to over the limit of {limit:,} bytes.")
     # zipfile bounds its output only for deflate, and only when it is asked for a size.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise damaged_archive()
+        raise _Refused(_DAMAGED)
     with archive.open(member) as content:
         return content.read(member.file_size + 1)

@@ -31,7 +31,7 @@ def union_of(types: Iterable[Any]) -> Any:
 
 
 def spec_body() -> dict[str, Any]:
-    """The OpenAPI request body of a spec. A model's `spec` puts the schemas among the components."""
+    """The OpenAPI request body of a spec. `Model.spec` puts the schemas among the components."""
     schemas = {name: f"#/components/schemas/{kind.spec.__name__}" for name, kind in KINDS.items()}
     examples = {
         f"{kind.name}.{name}": {"summary": example.summary, "value": example.spec}
