@@ -109,10 +109,11 @@ class Encoding(DesignColumns):
         return rows
 
     def _matched(self, table: Table, needed: list[str], order: list[str]) -> Table:
-        if not table.n_rows:
+        if not table.n_rows and not (table.names and table.named):
             names = list(dict.fromkeys([*self.features, *needed]))
             return Table(names, np.empty((0, len(names))))
-        if not table.named:
+        # A Matrix Market file with the response in it has the columns of the training file.
+        if not table.named and (len(table.names) == len(order) or not table.is_sparse):
             if unplaced := [name for name in needed if name not in order]:
                 raise Problem(
                     f"This request also needs {listed(unplaced)}, so send each row as an object "

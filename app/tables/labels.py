@@ -1,6 +1,7 @@
 """Labels of groups, classes and categories, the same whichever format they came in."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, Self, TypeAlias
@@ -21,17 +22,23 @@ NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-
 TRUTH = {"false": 0.0, "true": 1.0}
 
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_PADDING = " \t\r\n\x00\x1a\u00a0\u2009\u200b\u202f\u3000\ufeff"
+
+
+def tidy(text: str) -> str:
+    """Text without padding, and with accents composed as they look."""
+    return unicodedata.normalize("NFC", text.strip(_PADDING))
 
 
 def canonical(label: Label) -> str:
     """The one spelling of a label: 3, 3.0, "3" and " 3.0" all give "3"."""
     if isinstance(label, str):
-        label = label.strip()
+        label = tidy(label)
         whole = _WHOLE_WITH_POINT.fullmatch(label)
         return whole[1] if whole else label
     if isinstance(label, bool):
         return "true" if label else "false"
-    if isinstance(label, float) and label.is_integer() and abs(label) < LARGEST_EXACT:
+    if isinstance(label, float) and label.is_integer() and abs(label) < 1e21:
         return str(int(label))
     return str(label)
 

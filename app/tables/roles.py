@@ -53,7 +53,7 @@ def select_columns(table: Table, spec: TableSpec, roles: Roles, own: Sequence[st
     require_columns(table, own)
     doubts = table.summary.doubts
     left_out = {*role_of, *spec.exclude}
-    unwanted = left_out | {name for name, doubt in doubts.items() if doubt.cause == "row_names"}
+    unwanted = left_out | {name for name, doubt in doubts.items() if doubt.cause == "unnamed"}
     field, only_interacting, interactions = "features", [], []
     if spec.formula is not None:
         field = "formula"
@@ -133,7 +133,7 @@ def _refuse_doubts(
             advice = "Correct the cell, or leave it blank to make it a missing value."
         elif name in spec.categorical:
             continue
-        elif doubt.cause == "letter_case":
+        elif doubt.cause == "near_twins":
             advice = "Spell them alike or, if they do differ, list the column in `categorical`."
         elif doubt.cause == "not_numbers" and is_feature:
             advice = f"{NOT_NUMBERS_ADVICE} If these are categories, list it in `categorical`."

@@ -1,6 +1,7 @@
 """What is known of each column without reading it, so that a spec is checked at once."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -16,6 +17,7 @@ from solvers.arrays import Floats, Ints
 _FEWEST_FOR_ID = 10
 # More distinct numbers than this are measurements, not the names of categories.
 _MOST_NUMBERED_LEVELS = 10
+_UNNAMED = re.compile(r"\(column [0-9]+\)")
 # A number as it is displayed: with a bound, a unit, a currency or grouped digits.
 _DRESSED_NUMBER = re.compile(
     r"[-+\u2212(<>=\u2264\u2265~$\u20ac\u00a3\u00a5 ]*[0-9][0-9.,'\u2019\s]*(?:[eE][-+]?[0-9]+)?"
@@ -27,7 +29,7 @@ _DRESSED_NUMBER = re.compile(
 class Doubt:
     """Why a column may not be what it seems. `text` is a sentence that names the column."""
 
-    cause: Literal["infinite", "not_numbers", "letter_case", "id", "date", "row_names"]
+    cause: Literal["infinite", "not_numbers", "near_twins", "id", "date", "unnamed"]
     text: str
     row: int | None = None
 
@@ -42,6 +44,11 @@ class Summary(Stored):
     # For sparse columns, the count of stored values; otherwise that of rows.
     n_stored: IntArray
     doubts: dict[str, Doubt]
+
+
+def unnamed_column(position: int) -> str:
+    """The name of a column that has none, such as R's row names. It is no default feature."""
+    return f"(column {position + 1})"
 
 
 def summarise(
@@ -71,6 +78,9 @@ def summarise(
             doubts[name] = Doubt("date", f"Column '{name}' holds dates.")
         elif name in levels:
             doubts[name] = _text_doubt(name, dense[:, j], levels[name])
+    for name in filter(_UNNAMED.fullmatch, names[:n_dense]):
+        text = f"Column '{name}' has no name in the file, so it is not a feature by default."
+        doubts[name] = Doubt("unnamed", text)
     return Summary(
         n_missing=n_missing,
         minimum=minimum,
@@ -127,15 +137,17 @@ def _text_doubt(name: str, codes: Floats, levels: Sequence[str]) -> Doubt | None
         return Doubt("id", f"Column '{name}' is text that never repeats, like an id.")
     seen: dict[str, int] = {}
     for code, level in enumerate(levels):
-        twin = seen.setdefault(level.casefold(), code)
+        twin = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), code)
         if twin != code:
             usual, rare = (twin, code) if counts[twin] >= counts[code] else (code, twin)
             row = int((codes == rare).argmax()) + 1
+            same_letters = level.casefold() == levels[twin].casefold()
+            difference = "letter case" if same_letters else "how they are typed"
             text = (
-                f"Column '{name}' has labels that differ only in letter case: "
+                f"Column '{name}' has labels that differ only in {difference}: "
                 f"'{levels[usual]}', and '{levels[rare]}' in row {row}."
             )
-            return Doubt("letter_case", text, row)
+            return Doubt("near_twins", text, row)
     return None
 
 

@@ -1,0 +1,139 @@
+"""The process that `isolated` starts. Each decoder imports only the library that it needs."""
+
+import json
+import sys
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.problems import Problem, listed, suggestion
+from app.tables.reading.options import Limits, Reading, ReadOptions
+
+if TYPE_CHECKING:
+    import fastexcel
+    import polars as pl
+
+# A sheet with under this share of the largest one's cells is taken for notes.
+_TABLE_SHARE = 0.1
+_MOST_SHEETS_COMPARED = 8
+
+
+def main(folder: Path) -> None:
+    request = json.loads((folder / "request").read_text())
+    reading = Reading(
+        ReadOptions.model_construct(sheet=request["sheet"]), Limits(**request["limits"])
+    )
+    decode = {"xlsx": _xlsx, "parquet": _parquet, "arrow": _arrow, "mtx": _matrix_market}
+    try:
+        decode[request["format"]](folder / "input", folder / "output", reading)
+        report: dict[str, object] = {"found": reading.found, "warnings": reading.warnings}
+    except Problem as problem:
+        report = {"problem": problem.detail, "status": problem.status, "place": problem.place}
+    (folder / "report").write_text(json.dumps(report))
+
+
+def _parquet(source: Path, target: Path, reading: Reading) -> None:
+    import polars as pl
+
+    _unpack(pl.scan_parquet(source, glob=False), target, reading)
+
+
+def _arrow(source: Path, target: Path, reading: Reading) -> None:
+    import polars as pl
+
+    with source.open("rb") as file:
+        is_stream = file.read(6) != b"ARROW1"
+    frame = pl.read_ipc_stream(source).lazy() if is_stream else pl.scan_ipc(source, glob=False)
+    _unpack(frame, target, reading)
+
+
+def _unpack(scan: "pl.LazyFrame", target: Path, reading: Reading) -> None:
+    import polars as pl
+
+    reading.limits.check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+    frame = scan.collect()
+    # Rows can share one long text in the file, but each is read on its own.
+    lengths = frame.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())
+    reading.limits.check_unpacked(sum(lengths.row(0)) if lengths.width else 0)
+    frame.write_ipc(target)
+
+
+def _xlsx(source: Path, target: Path, reading: Reading) -> None:
+    import fastexcel
+    import polars as pl
+
+    with zipfile.ZipFile(source) as archive:
+        reading.limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
+        if "xl/workbook.xml" not in archive.namelist():
+            raise Problem("The file is a zip archive, not an xlsx workbook. Send the table itself.")
+    workbook = fastexcel.read_excel(source.read_bytes())
+    sheet = _sheet(workbook, reading)
+    reading.found["sheet"] = sheet.name
+    if not sheet.width:
+        raise Problem(f"Sheet '{sheet.name}' is empty.", field="sheet")
+    reading.limits.check_shape(sheet.height, sheet.width)
+    texts = sheet.to_polars()
+    numbers = workbook.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
+    # As text, a number comes rounded to nine places.
+    cells = pl.DataFrame(
+        number.cast(pl.String).zip_with(
+            (text.cast(pl.Float64, strict=False) != number).fill_null(False), text
+        )
+        for text, number in zip(texts, numbers.to_polars(), strict=True)
+    )
+    reading.limits.check_unpacked(sum(text.str.len_bytes().cast(pl.Int64).sum() for text in cells))
+    cells.write_csv(target, include_header=False)
+
+
+def _sheet(workbook: "fastexcel.ExcelReader", reading: Reading) -> "fastexcel.ExcelSheet":
+    def load(name: str) -> "fastexcel.ExcelSheet":
+        return workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+
+    names, asked = workbook.sheet_names, reading.options.sheet
+    if asked is not None:
+        by_name = {str(number): name for number, name in enumerate(names, 1)}
+        by_name |= {name: name for name in names}
+        if asked not in by_name:
+            detail = f"There is no sheet '{asked}', only {listed(names)}."
+            raise Problem(detail + suggestion(asked, names), field="sheet")
+        return load(by_name[asked])
+    sheets = [load(name) for name in names[:_MOST_SHEETS_COMPARED]]
+    sizes = [sheet.height * sheet.width * (sheet.visible == "visible") for sheet in sheets]
+    chosen = next(
+        s for s, size in zip(sheets, sizes, strict=True) if size >= _TABLE_SHARE * max(sizes)
+    )
+    others = [s.name for s in sheets if s is not chosen and s.width] + names[len(sheets) :]
+    if others:
+        reading.warnings.append(
+            f"Sheet '{chosen.name}' was read, and not {listed(others)}. The option `sheet` chooses."
+        )
+    return chosen
+
+
+def _matrix_market(source: Path, target: Path, reading: Reading) -> None:
+    import numpy as np
+    from scipy.io import mminfo, mmread
+
+    try:
+        n_rows, width, n_values, layout, field, symmetry = mminfo(source)
+        if field == "complex":
+            raise Problem("The matrix holds complex numbers.")
+        if layout == "array":
+            reading.limits.check_shape(n_rows, width)
+        else:
+            copies = 1 if symmetry == "general" else 2
+            reading.limits.check_unpacked(8 * n_rows + 12 * n_values * copies)
+        matrix = mmread(source, spmatrix=False)
+    except ValueError as error:
+        raise Problem(f"The file cannot be read as Matrix Market: {error}") from None
+    with target.open("wb") as file:
+        if layout == "array":
+            np.savez(file, dense=matrix)
+        else:
+            np.savez(
+                file, shape=matrix.shape, rows=matrix.row, columns=matrix.col, values=matrix.data
+            )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
