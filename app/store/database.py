@@ -22,6 +22,8 @@ _ADVISORY_LOCK = int.from_bytes(b"riata")
 _SQLITE_PRAGMAS = (
     "foreign_keys = ON",
     "synchronous = FULL",
+    # Some builds zero every deleted page, which needs as much free disk as the deletion gains.
+    "secure_delete = FAST",
     f"journal_size_limit = {64 * MIB}",
 )
 _POSTGRESQL_OPTIONS = {

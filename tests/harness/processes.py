@@ -43,13 +43,13 @@ class Riata:
     As a context manager, it stops the process and all that it started.
     """
 
-    def __init__(self, command, data_dir, *, module="app.cli", **settings):
+    def __init__(self, command, data_dir, *, module="app.cli", environment=None, **settings):
         self.data_dir = data_dir
         self._output = tempfile.NamedTemporaryFile(prefix="riata-", suffix=".log")  # noqa: SIM115
         self.process = psutil.Popen(
             [sys.executable, "-m", module, command],
             cwd=ROOT,
-            env=riata_environment(data_dir=data_dir, **settings),
+            env=riata_environment(data_dir=data_dir, **settings) | (environment or {}),
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=subprocess.STDOUT,
@@ -107,3 +107,10 @@ def signal_each(processes, send):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             send(process)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE or not process.is_running()
+    except psutil.NoSuchProcess:
+        return True

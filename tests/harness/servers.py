@@ -18,9 +18,9 @@ from tests.harness.requests import wait_until
 
 
 class _Server:
-    def __init__(self):
+    def __init__(self, parent=None):
         # Not under pytest's folder, which another user cannot enter.
-        self.folder = Path(tempfile.mkdtemp(prefix="riata-server-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="riata-server-", dir=parent))
         self.process = None
         # Bound but not listening, which keeps the port ours while the server is stopped.
         self._reservation = socket.socket()
@@ -82,12 +82,12 @@ class PostgreSQL(_Server):
     # No checkpoint: the next start recovers as from a crash.
     stop_signal = signal.SIGQUIT
 
-    def __init__(self):
+    def __init__(self, parent=None):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         initdb = debian[-1] if debian else shutil.which("initdb")
         if not initdb:
             pytest.skip("PostgreSQL's initdb is not installed")
-        super().__init__()
+        super().__init__(parent)
         self._programs = Path(initdb).parent
         self._names = (f"riata_{number}" for number in itertools.count())
         # PostgreSQL refuses to run as root.
