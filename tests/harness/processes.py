@@ -80,11 +80,10 @@ class Riata:
 
     def client(self, **options):
         """An httpx client, once the API answers."""
-        client = httpx.Client(
-            base_url=self.url, timeout=PATIENCE_SECONDS, trust_env=False, **options
-        )
-        client.get("/healthz")
-        return client
+        options = {"base_url": self.url, "timeout": PATIENCE_SECONDS, "trust_env": False, **options}
+        with httpx.Client(**options) as first:
+            first.get("/healthz")
+        return httpx.Client(**options)
 
     def family(self):
         """The process and all its descendants."""
