@@ -12,11 +12,12 @@ from starlette.concurrency import run_in_threadpool
 from app.api.context import ModelReference, view
 from app.api.query import parse_query, query_parameters
 from app.api.replies import json_reply
-from app.api.rows import PREDICTION_TYPES, ROWS_BODY, RowOptions, posted_rows, predictions_reply
+from app.api.rows import PREDICTION_TYPES, ROWS_BODY, posted_rows, predictions_reply
 from app.api.specs import union_of
 from app.kinds.base import Answer
 from app.kinds.registry import KINDS
 from app.problems import Problem, listed
+from app.tables.reading.options import ReadOptions
 
 router = APIRouter(prefix="/v1/models/{id}", tags=["Answers"])
 
@@ -68,8 +69,8 @@ def _endpoint(name: str, question: _Question) -> Callable[..., Any]:
         model = view(request).model(reference)
         answer = _answer(model.kind, name)
         if question.takes_rows:
-            options = parse_query(request, answer.options, RowOptions)
-            rows = [await posted_rows(request, parse_query(request, RowOptions, answer.options))]
+            options = parse_query(request, answer.options, ReadOptions)
+            rows = [await posted_rows(request, parse_query(request, ReadOptions, answer.options))]
         else:
             options, rows = parse_query(request, answer.options), []
 
@@ -101,7 +102,7 @@ def _add_route(name: str, question: _Question) -> None:
     answers = {kind.name: kind.answers[name] for kind in KINDS.values() if name in kind.answers}
     options = {kind: answer.options for kind, answer in answers.items()}
     extra: dict[str, Any] = {"requestBody": ROWS_BODY} if question.takes_rows else {}
-    extra["parameters"] = query_parameters(options | {"": RowOptions} if extra else options)
+    extra["parameters"] = query_parameters(options | {"": ReadOptions} if extra else options)
     router.add_api_route(
         f"/{name}",
         _endpoint(name, question),

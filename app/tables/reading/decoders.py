@@ -1,6 +1,10 @@
-"""The process that `isolated` starts. Each decoder imports only the library that it needs."""
+"""The process that `isolated` starts. It takes a folder a line, and ends when its input does.
+
+Any fault in a file ends it too. Each format imports only the library that it needs.
+"""
 
 import json
+import os
 import sys
 import zipfile
 from pathlib import Path
@@ -18,7 +22,7 @@ _TABLE_SHARE = 0.1
 _MOST_SHEETS_COMPARED = 8
 
 
-def main(folder: Path) -> None:
+def _decode(folder: Path) -> None:
     request = json.loads((folder / "request").read_text())
     reading = Reading(
         ReadOptions.model_construct(sheet=request["sheet"]), Limits(**request["limits"])
@@ -29,7 +33,8 @@ def main(folder: Path) -> None:
         report: dict[str, object] = {"found": reading.found, "warnings": reading.warnings}
     except Problem as problem:
         report = {"problem": problem.detail, "status": problem.status, "place": problem.place}
-    (folder / "report").write_text(json.dumps(report))
+    (folder / "draft").write_text(json.dumps(report))
+    (folder / "draft").rename(folder / "report")
 
 
 def _parquet(source: Path, target: Path, reading: Reading) -> None:
@@ -136,4 +141,5 @@ def _matrix_market(source: Path, target: Path, reading: Reading) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    for line in sys.stdin.buffer:
+        _decode(Path(os.fsdecode(line.rstrip(b"\n"))))

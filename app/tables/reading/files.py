@@ -83,7 +83,7 @@ def starts_as_json(head: bytes) -> bool:
 def use_format(file_format: Format, reading: Reading) -> None:
     """Record the format, and refuse the options that it would ignore."""
     reading.found["file_format"] = file_format
-    for option in sorted(reading.options.model_fields_set - {"file_format"}):
+    for option in sorted(reading.options.model_fields_set - {"file_format", "name"}):
         given = getattr(reading.options, option) not in (None, [])
         if given and file_format not in _APPLIES.get(option, _HAVE_CELLS):
             detail = f"The option `{option}` does not apply to this file, which is {file_format}."

@@ -4,7 +4,9 @@ A few kilobytes of xlsx, Parquet or Arrow can ask their decoder for any amount o
 decoder that is refused it aborts its process. That must not be the API.
 """
 
+import atexit
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -24,11 +26,13 @@ from app.tables.reading.text import chunks_of
 _MOST_SECONDS = 300
 # What the interpreter and its libraries take before they read anything.
 _START_BYTES = 256 << 20
-_CHECK_SECONDS = 0.005
+_CHECK_SECONDS = 0.002
 _NAMES = {"xlsx": "xlsx", "parquet": "Parquet", "arrow": "Arrow", "mtx": "Matrix Market"}
 
 # Bounds the memory of all decoders together.
 _turns = threading.Semaphore(2)
+# Starting a decoder takes far longer than a small file does, so one that stayed small is kept.
+_idle: list[psutil.Popen] = []
 
 
 @contextmanager
@@ -65,22 +69,52 @@ def damaged(file_format: str) -> Problem:
 
 
 def _run(folder: Path, most_bytes: int) -> None:
-    command = [sys.executable, "-m", "app.tables.reading.decoders", str(folder)]
+    """Have a decoder work on `folder`. It leaves a report there unless it dies."""
+    decoder = _take_decoder()
     deadline = time.monotonic() + _MOST_SECONDS
+    is_reusable = False
+    try:
+        with suppress(psutil.NoSuchProcess, BrokenPipeError):
+            decoder.stdin.write(os.fsencode(folder) + b"\n")
+            while not (folder / "report").exists() and decoder.poll() is None:
+                if decoder.memory_info().rss > most_bytes:
+                    raise _over_limit(f"{most_bytes:,} bytes of memory")
+                if time.monotonic() > deadline:
+                    raise _over_limit(f"{_MOST_SECONDS} seconds")
+                time.sleep(_CHECK_SECONDS)
+            is_reusable = decoder.poll() is None and decoder.memory_info().rss < _START_BYTES
+    finally:
+        if is_reusable:
+            _idle.append(decoder)
+        else:
+            _stop(decoder)
+
+
+def _take_decoder() -> psutil.Popen:
+    with suppress(IndexError):
+        while (decoder := _idle.pop()).poll() is not None:
+            _stop(decoder)
+        return decoder
     # From the folder that holds `app`, it finds this very package, installed or not.
-    with subprocess.Popen(
-        command, cwd=Path(__file__).parents[3], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as child:
-        try:
-            with suppress(psutil.NoSuchProcess):
-                process = psutil.Process(child.pid)
-                while child.poll() is None:
-                    if process.memory_info().rss > most_bytes:
-                        limit = f"{most_bytes:,} bytes of memory"
-                        raise Problem(f"Unpacking the file takes over the limit of {limit}.", 413)
-                    if time.monotonic() > deadline:
-                        limit = f"{_MOST_SECONDS} seconds"
-                        raise Problem(f"Unpacking the file takes over the limit of {limit}.", 413)
-                    time.sleep(_CHECK_SECONDS)
-        finally:
-            child.kill()
+    return psutil.Popen(
+        [sys.executable, "-m", "app.tables.reading.decoders"],
+        cwd=Path(__file__).parents[3],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    )
+
+
+def _stop(decoder: psutil.Popen) -> None:
+    with decoder, suppress(psutil.NoSuchProcess):
+        decoder.kill()
+
+
+@atexit.register
+def _stop_idle() -> None:
+    while _idle:
+        _stop(_idle.pop())
+
+
+def _over_limit(limit: str) -> Problem:
+    return Problem(f"Unpacking the file takes over the limit of {limit}.", 413)
