@@ -1,12 +1,20 @@
 """A plot as data: what `format=json` answers and what the renderer draws."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from app.schema import Schema
 
 Numbers = list[float | None]
+
+
+def numbers(values: ArrayLike) -> Any:
+    """An array as lists for a layer, with a gap in place of NaN and infinity."""
+    array = np.asarray(values, float)
+    return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
 
 
 class Series(Schema):
