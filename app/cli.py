@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from pydantic import ValidationError
 
+from app import VERSION
 from app.logs import configure_logs
 from app.problems import Problem
 from app.settings import Settings
@@ -40,7 +41,7 @@ _data_dir = _setting(
 
 
 @click.group()
-@click.version_option(package_name="riata")
+@click.version_option(VERSION, prog_name="riata")
 def main() -> None:
     """Train statistical models over HTTP.
 
@@ -68,12 +69,15 @@ def api() -> None:
 
 @main.command()
 @_data_dir
-def worker() -> None:
+@click.option("--check", is_flag=True, help="Only say, by the exit code, if one is alive here.")
+def worker(check: bool) -> None:
     """Run a worker alone."""
     from app.worker_process import WORKER_COMMAND, worker_environment
 
-    # Here, so that a wrong setting gets the same short message as from the other commands.
-    _open_store(_settings()).close()
+    # Opened here, so that a wrong setting gets the same short message as from the other commands.
+    with closing(_open_store(_settings())) as store:
+        if check:
+            sys.exit(0 if store.workers.any_alive_here() else "No worker is alive on this machine.")
     os.execve(sys.executable, WORKER_COMMAND, worker_environment())
 
 

@@ -1,9 +1,7 @@
 """A worker's parent process: a Celery worker whose pool runs fits, and the sweeper beside it."""
 
 import os
-import secrets
 import signal
-import socket
 import sys
 import threading
 from contextlib import suppress
@@ -20,6 +18,7 @@ from app.settings import Settings
 from app.store.database import DatabaseUnavailable
 from app.store.queue import Capacity, Queue
 from app.store.store import Store
+from app.store.workers import new_worker_id
 from worker.sweeper import Sweeper
 
 log = structlog.get_logger()
@@ -42,7 +41,7 @@ def run(stop_when_stdin_closes: bool) -> None:
     settings = Settings()
     configure_logs(settings)
     capacity = Capacity(
-        worker=f"{socket.gethostname()}-{secrets.token_hex(4)}",
+        worker=new_worker_id(),
         places=settings.concurrency,
         memory_bytes=fit_memory_limit(settings),
         lease_seconds=settings.lease_seconds,

@@ -68,7 +68,7 @@ class Database:
             # After an exception the pool rolls back.
             connection.exec_driver_sql("COMMIT")
 
-    def rows(self, statement: sa.Executable) -> list[sa.Row[Any]]:
+    def rows(self, statement: sa.Executable) -> list[sa.Row[*tuple[Any, ...]]]:
         """Run one statement that returns rows."""
         with self.connect() as connection:
             return list(connection.execute(statement))

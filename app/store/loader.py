@@ -162,7 +162,7 @@ class View:
         columns = models.c[
             "id", "kind", "blob", "dataset", "dataset_blob", "status", "format_version"
         ]
-        if not (rows := self._database.rows(sa.select(columns).where(named(reference)))):
+        if not (rows := self._database.rows(sa.select(*columns).where(named(reference)))):
             raise no_such_model(reference)
         row = rows[0]
         if row.status != "succeeded":

@@ -167,7 +167,7 @@ class Models:
         """Cheap enough to poll."""
         return ModelState(*self._one(reference, columns_for(ModelState, models)))
 
-    def _one(self, reference: str, columns: Sequence[sa.Column[Any]]) -> sa.Row[Any]:
+    def _one(self, reference: str, columns: Sequence[sa.Column[Any]]) -> sa.Row[*tuple[Any, ...]]:
         if not (rows := self._database.rows(sa.select(*columns).where(named(reference)))):
             raise no_such_model(reference)
         return rows[0]

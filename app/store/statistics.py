@@ -32,7 +32,7 @@ class FitTimes:
     total_seconds: float
 
 
-def count_ended_fit(connection: sa.Connection, model: sa.Row[Any]) -> None:
+def count_ended_fit(connection: sa.Connection, model: sa.Row[*tuple[Any, ...]]) -> None:
     """Add a row of `models` to the histogram, in the transaction that ends its fit."""
     seconds = (model.finished_at - (model.started_at or model.finished_at)).total_seconds()
     bucket = bisect_left(_BUCKET_SECONDS, seconds)

@@ -1,5 +1,8 @@
 """Which workers are alive."""
 
+import secrets
+import socket
+
 import sqlalchemy as sa
 
 from app.store.database import Database
@@ -9,6 +12,10 @@ _ALIVE = workers.c.expires > Now()
 
 # Null when no worker is alive.
 LARGEST_MEMORY = sa.select(sa.func.max(workers.c.memory_bytes)).where(_ALIVE).scalar_subquery()
+
+
+def new_worker_id() -> str:
+    return f"{socket.gethostname()}-{secrets.token_hex(4)}"
 
 
 class Workers:
@@ -30,4 +37,11 @@ class Workers:
             connection.execute(sa.delete(workers).filter_by(id=worker))
 
     def count_alive(self) -> int:
-        return self._database.rows(sa.select(sa.func.count()).where(_ALIVE))[0][0]
+        return len(self._alive())
+
+    def any_alive_here(self) -> bool:
+        """Whether a worker on this machine, or in this container, is alive."""
+        return any(worker.rpartition("-")[0] == socket.gethostname() for worker in self._alive())
+
+    def _alive(self) -> list[str]:
+        return [row.id for row in self._database.rows(sa.select(workers.c.id).where(_ALIVE))]

@@ -19,7 +19,13 @@ def test_stopping_serve_stops_everything(tmp_path, stop):
         assert riata.process.wait(60) == (-stop if stop == signal.SIGKILL else 0)
         wait_until(lambda: all(map(has_ended, family)))
         assert len(riata.logs()) == len(riata.output().splitlines()) - 1
-        assert {line["level"] for line in riata.logs()} == {"info"}
+        assert [line for line in riata.logs() if line["level"] != "info"] == []
+
+
+def test_the_health_check_follows_the_worker(tmp_path):
+    with Riata("worker", tmp_path, concurrency=1):
+        wait_until(lambda: run_riata("worker", "--check", data_dir=tmp_path).returncode == 0)
+    assert run_riata("worker", "--check", data_dir=tmp_path).returncode == 1
 
 
 def test_apis_that_start_together_off_loopback_print_one_key(tmp_path):

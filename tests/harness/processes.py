@@ -92,6 +92,15 @@ class Riata:
         except psutil.NoSuchProcess:
             return []
 
+    def pool(self):
+        """The processes that run fits."""
+        found = []
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                if "--billiard-fork" in process.cmdline():
+                    found.append(process)
+        return found
+
     def stop(self):
         family = self.family()
         signal_each(family, psutil.Process.resume)

@@ -19,8 +19,7 @@ def test_a_killed_pool_process_costs_only_an_attempt(deployment):
 
 
 def test_killing_idle_pool_processes_does_not_stall_the_worker(deployment):
-    family = [process for riata in deployment.processes for process in riata.family()]
-    idle = [process for process in family if "--billiard-fork" in _arguments(process)]
+    idle = [process for riata in deployment.processes for process in riata.pool()]
     assert len(idle) >= 2
     signal_each(idle, psutil.Process.kill)
     deployment.assert_succeeds_once(submit(deployment.client, deployment.spec()))
@@ -103,10 +102,3 @@ def _no_write_in_progress(deployment):
     with closing(sqlite3.connect(deployment.data_dir / "riata.db", timeout=30)) as connection:
         connection.execute("BEGIN IMMEDIATE")
         yield
-
-
-def _arguments(process):
-    try:
-        return process.cmdline()
-    except psutil.NoSuchProcess:
-        return []
