@@ -44,6 +44,8 @@ class Encoding(DesignColumns):
     missing: Literal["error", "drop", "impute"]
     # Each design column's training mean; None if nothing can ever be filled.
     fills: FloatArray | None
+    # The numbers, such as -999, that stood for a missing value in the training file.
+    missing_codes: list[float]
 
     @model_validator(mode="after")
     def _check_fills(self) -> Self:
@@ -74,6 +76,8 @@ class Encoding(DesignColumns):
             if table.is_coded(name) and name not in self.levels and name in self.encoded:
                 rows.numbers(name, blank_ok=True)  # Names the cell that is not a number.
                 raise Problem(f"Column '{name}' must hold numbers, not text.", column=name)
+        if self.missing_codes:
+            self._refuse_missing_codes(rows, [*self.encoded, *needed])
         codes = {name: self._codes(rows, name, options) for name in self.levels}
         sparse = (
             not dense
@@ -131,6 +135,15 @@ class Encoding(DesignColumns):
             table = table.with_zeros([n for n in absent if n[0] == "x" and n[1:].isdigit()])
         require_columns(table, self.encoded + needed)
         return table
+
+    def _refuse_missing_codes(self, rows: Rows, names: list[str]) -> None:
+        table = rows.table
+        names = [n for n in names if n not in table.types and table.positions[n] < table.n_dense]
+        cells = table.gather(np.array([table.positions[name] for name in names], np.int64))
+        is_code = np.isin(cells, self.missing_codes)
+        rule = "In training that meant a missing value. Send null, or the option `missing_values`."
+        for j in np.flatnonzero(is_code.any(axis=0)):
+            rows.refuse(names[j], is_code[:, j], rule)
 
     def _codes(self, rows: Rows, name: str, options: EncodingOptions) -> Ints:
         levels = self.levels[name]

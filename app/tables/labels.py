@@ -48,6 +48,10 @@ def number_in(text: str) -> float | None:
     return float(text) if NUMBER.fullmatch(text) else TRUTH.get(text.lower())
 
 
+def numbers_among(texts: Sequence[str]) -> list[float]:
+    return [float(text) for text in map(tidy, texts) if NUMBER.fullmatch(text)]
+
+
 class Levels(Stored):
     """The distinct labels of a column. A row's code is the position of its label."""
 

@@ -80,6 +80,9 @@ class Rows:
     ) -> Ints:
         """Each row's code among the `levels` of training; -1 if it is allowed to have none."""
         own, names = self._distinct(name, blank_ok)
+        if "NA" in self.table.read_as_missing and levels.find("NA") >= 0:
+            rule = "To the model NA is a label, so send the option `keep_na=true`."
+            self.refuse(name, own < 0, rule)
         known = [levels.find(label) for label in names]
         codes = np.array([*known, -1], np.int64)[own]
         if -1 in known and not unseen_ok:

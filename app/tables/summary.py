@@ -17,6 +17,7 @@ from solvers.arrays import Floats, Ints
 _FEWEST_FOR_ID = 10
 # More distinct numbers than this are measurements, not the names of categories.
 _MOST_NUMBERED_LEVELS = 10
+_SAMPLE_LEVELS = 1000
 _UNNAMED = re.compile(r"\(column [0-9]+\)")
 # A number as it is displayed: with a bound, a unit, a currency or grouped digits.
 _DRESSED_NUMBER = re.compile(
@@ -128,13 +129,18 @@ def _counts_rows(values: Floats, least: float, most: float) -> bool:
 
 def _text_doubt(name: str, codes: Floats, levels: Sequence[str]) -> Doubt | None:
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=len(levels))
-    if strays := _strays_among_numbers(levels, counts):
+    # A sample of the labels clears a column of words, however many it has.
+    sample = levels[:: len(levels) // _SAMPLE_LEVELS + 1]
+    if any(map(_DRESSED_NUMBER.fullmatch, sample)) and (
+        strays := _strays_among_numbers(levels, counts)
+    ):
         row = int(np.isin(codes, strays).argmax())
         cell = levels[int(codes[row])][:60]
         text = f"Column '{name}' looks like numbers, but row {row + 1} holds '{cell}'."
         return Doubt("not_numbers", text, row + 1)
-    if len(levels) >= _FEWEST_FOR_ID and counts.max() == 1:
-        return Doubt("id", f"Column '{name}' is text that never repeats, like an id.")
+    if len(levels) >= _FEWEST_FOR_ID and len(levels) >= 0.95 * counts.sum():
+        often = "never" if counts.max() == 1 else "hardly ever"
+        return Doubt("id", f"Column '{name}' is text that {often} repeats, like an id.")
     seen: dict[str, int] = {}
     for code, level in enumerate(levels):
         twin = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), code)

@@ -35,6 +35,7 @@ class Table:
         *,
         named: bool = True,
         omits_zeros: bool = False,
+        read_as_missing: Sequence[str] = (),
     ) -> None:
         self.names = names
         self.n_rows, self.n_dense = dense.shape
@@ -44,6 +45,8 @@ class Table:
         self.named = named
         # True for a format that cannot tell an absent column from a column of zeros.
         self.omits_zeros = omits_zeros
+        # The cells, beside blanks, that the reader took as missing in every column.
+        self.read_as_missing = read_as_missing
         self._dense, self._levels, self._sparse = dense, levels or {}, sparse
 
     @staticmethod
@@ -75,6 +78,7 @@ class Table:
             "n_dense": self.n_dense,
             "types": self.types,
             "omits_zeros": self.omits_zeros,
+            "read_as_missing": self.read_as_missing,
             "block_width": self._block_width,
         }
 
@@ -147,7 +151,9 @@ class Table:
         """The same cells under other names."""
         types = {names[self.positions[old]]: kind for old, kind in self.types.items()}
         levels = {names[self.positions[old]]: labels for old, labels in self._levels.items()}
-        return Table(names, self._dense, types, levels, self._sparse)
+        return Table(
+            names, self._dense, types, levels, self._sparse, read_as_missing=self.read_as_missing
+        )
 
     def with_zeros(self, names: Sequence[str]) -> "Table":
         """With more sparse columns, all zero."""
@@ -182,6 +188,7 @@ class _StoredTable(Table):
         shape = np.empty((layout["n_rows"], 0))
         super().__init__(layout["names"], shape, layout["types"], omits_zeros=layout["omits_zeros"])
         self.n_dense = layout["n_dense"]
+        self.read_as_missing = layout["read_as_missing"]
         self._block_width = layout["block_width"]
         self._read = read
         # Columns with roles tend to be neighbours.

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from app.problems import Problem
 from app.tables.design import MOST_DESIGN_COLUMNS, DesignColumns
 from app.tables.encoding import Encoding
-from app.tables.labels import Levels
+from app.tables.labels import Levels, numbers_among
 from app.tables.roles import Roles, Selection, response_of, select_columns
 from app.tables.rows import Need, Rows, blank_rows, counted, missing_problem
 from app.tables.spec import MOST_FOLDS, TableSpec
@@ -80,7 +80,8 @@ class TrainingRows(Rows):
         may_fill = self.spec.missing == "impute" or self.columns.levels
         fills = _means(x, self.weights) if may_fill else None
         fields = {name: getattr(self.columns, name) for name in DesignColumns.model_fields}
-        return x, Encoding(**fields, missing=self.spec.missing, fills=fills)
+        codes = numbers_among(self.table.read_as_missing)
+        return x, Encoding(**fields, missing=self.spec.missing, fills=fills, missing_codes=codes)
 
     def folds(
         self,

@@ -58,6 +58,12 @@ def meaning_of(name: str, texts: Sequence[str], reading: Reading, as_labels: boo
             return Meaning("boolean", [TRUTH.get(cell.lower(), nan) for cell in known])
         if all(_DATE.fullmatch(cell) for cell in cells if cell):
             return _labels("date", [_MIDNIGHT.sub("", cell) for cell in cells])
+        if all(cell.isdigit() for cell in cells if cell):
+            code = next((cell for cell in cells if not NUMBER.fullmatch(cell or "0")), max(cells))
+            reading.warnings.append(
+                f"Column '{name}' was read as text, for codes such as '{code[:60]}'. "
+                "The option `number_columns` reads it as numbers."
+            )
     return _labels("text", [canonical(cell) if cell.endswith("0") else cell for cell in cells])
 
 

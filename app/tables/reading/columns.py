@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from app.problems import Problem, listed, suggestion
-from app.tables.labels import LARGEST_EXACT, ColumnType, number_in, tidy
+from app.tables.labels import LARGEST_EXACT, ColumnType, numbers_among, tidy
 from app.tables.reading.cells import MISSING_NUMBERS, meaning_of, missing_labels
 from app.tables.reading.options import Reading
 from app.tables.summary import unnamed_column
@@ -54,14 +54,15 @@ class TableBuilder:
 
     def table(self, *, named: bool = True) -> Table:
         names, dense = self.names, self.dense
-        for code in map(number_in, self.reading.options.missing_values):
+        for code in numbers_among(self.reading.options.missing_values):
             for j in np.flatnonzero((dense == code).any(axis=0)):
                 if names[j] not in self.types:
                     dense[dense[:, j] == code, j] = np.nan
         if self.left_out:
             kept = np.delete(np.arange(len(names)), self.left_out)
             names, dense = [names[j] for j in kept], dense.T[kept].T
-        return Table(names, dense, self.types, self.levels, named=named)
+        missing = sorted(missing_labels(self.reading.options) - {""})
+        return Table(names, dense, self.types, self.levels, named=named, read_as_missing=missing)
 
 
 def column_names(header: Sequence[str], reading: Reading) -> list[str]:
