@@ -1,0 +1,57 @@
+"""The kernel that applies trees to points. Every loop runs along the points, without a branch."""
+
+import numpy as np
+
+from solvers.arrays import Ints
+from solvers.compiled import exact_kernel
+
+
+@exact_kernel
+def apply_trees(
+    x: np.ndarray,
+    line: Ints,
+    feature: Ints,
+    cut: np.ndarray,
+    leaves: np.ndarray,
+    multiply: bool,
+    at: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add each point's leaves to `out`, or multiply by them. Feature `j` is `x[line[j]]`.
+
+    Each tree is a full heap of at least one split. A node with feature -1 has the same value in all
+    leaves below it, so it may read any line. `at` is scratch space. Training calls this in single
+    precision, and prediction in double.
+    """
+    n, (n_trees, n_splits) = len(out), feature.shape
+    if n_splits == 1:
+        for t in range(n_trees):
+            a, edge = np.uint64(line[feature[t, 0]]), cut[t, 0]
+            left, right = leaves[t, 0], leaves[t, 1]
+            for i in range(n):
+                leaf = right if x[a, i] > edge else left
+                out[i] = out[i] * leaf if multiply else out[i] + leaf
+        return
+
+    # Points are routed to the last two levels, which then take one pass for each three splits.
+    first_twig = n_splits // 4
+    for t in range(n_trees):
+        for node in range(first_twig):
+            a, edge = np.uint64(line[feature[t, node]]), cut[t, node]
+            here, to_left, to_right = np.int32(node), np.int32(2 * node + 1), np.int32(2 * node + 2)
+            for i in range(n):
+                child, now = to_right if x[a, i] > edge else to_left, at[i]
+                at[i] = child if (node == 0) | (now == here) else now
+        for twig in range(first_twig + 1):
+            node = first_twig + twig
+            a, edge, here = np.uint64(line[feature[t, node]]), cut[t, node], np.int32(node)
+            b, left_edge = np.uint64(line[feature[t, 2 * node + 1]]), cut[t, 2 * node + 1]
+            c, right_edge = np.uint64(line[feature[t, 2 * node + 2]]), cut[t, 2 * node + 2]
+            ll, lr = leaves[t, 4 * twig], leaves[t, 4 * twig + 1]
+            rl, rr = leaves[t, 4 * twig + 2], leaves[t, 4 * twig + 3]
+            for i in range(n):
+                left = lr if x[b, i] > left_edge else ll
+                right = rr if x[c, i] > right_edge else rl
+                leaf, before = right if x[a, i] > edge else left, out[i]
+                after = before * leaf if multiply else before + leaf
+                out[i] = after if (node == 0) | (at[i] == here) else before

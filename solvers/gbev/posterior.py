@@ -1,0 +1,102 @@
+"""The distribution of the true values X given their measurements W: a mixture of normals."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from solvers.arrays import Floats, Ints
+from solvers.gbev.drawing import condition, draw
+
+POINT_BITS = 14
+_QUANTILES = ndtri((np.arange(2**POINT_BITS) + 0.5) / 2**POINT_BITS)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """X is a mixture of normals, moved by `slopes` times the design columns in `covariates`.
+
+    `p_comp`, `mu` and `sigma_x` are indexed by component first.
+    """
+
+    p_comp: Floats
+    mu: Floats
+    sigma_x: Floats
+    covariates: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    slopes: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """X given W for some rows. `covariances` and their `factors` go by pattern, then component."""
+
+    shares: Floats
+    means: Floats
+    covariances: Floats
+    factors: Floats
+    pattern: Ints
+    log_density: Floats
+
+    def draws(self, points: Ints, rows: slice, shifts: Ints | None = None) -> Floats:
+        """Columns by rows by points. Without `shifts`, every row takes the same points."""
+        pattern = self.pattern[rows]
+        if shifts is None:
+            shifts = np.zeros((len(pattern), len(points)), np.int64)
+        shares, means = self.shares[rows], self.means[rows]
+        return draw(shares, means, self.factors, pattern, points, shifts, _QUANTILES)
+
+    def lower_bounds(self) -> Floats:
+        """For each column, a value that no draw falls below."""
+        reach = np.abs(self.factors).sum(axis=3).max(axis=(0, 1))
+        return self.means.min(axis=(0, 1)) + _QUANTILES[0] * reach
+
+
+class Conditioner:
+    """Turns measurements into a `Posterior`. `errors` holds each pattern's error covariance."""
+
+    def __init__(self, mixture: Mixture, errors: Floats) -> None:
+        self._mixture = mixture
+        observed = mixture.sigma_x + errors[:, None]
+        # On the scale of correlations, columns in very different units lose no precision.
+        spread = np.sqrt(np.einsum("gkjj->gkj", observed))
+        scale = spread[..., :, None] * spread[..., None, :]
+        self._precision = np.linalg.inv(observed / scale) / scale
+        log_volume = np.linalg.slogdet(observed / scale)[1] / 2 + np.log(spread).sum(axis=2)
+        with np.errstate(divide="ignore"):
+            self._log_height = np.log(mixture.p_comp) - log_volume
+        self._pull_back = errors[:, None] @ self._precision
+        self._covariances = self._pull_back @ mixture.sigma_x
+        roots, axes = np.linalg.eigh(self._covariances / scale)
+        # The symmetric root has no sign or order to choose, so every installation finds the same.
+        root = (axes * np.sqrt(np.where(roots > 1e-14, roots, 0))[..., None, :]) @ axes.mT
+        self._factors = spread[..., :, None] * root
+
+    def __call__(self, w: Floats, covariates: Floats, pattern: Ints) -> Posterior:
+        shares, means, log_density = condition(
+            np.ascontiguousarray(w),
+            np.ascontiguousarray(covariates),
+            pattern,
+            self._mixture.slopes,
+            self._mixture.mu,
+            self._precision,
+            self._log_height,
+            self._pull_back,
+        )
+        return Posterior(shares, means, self._covariances, self._factors, pattern, log_density)
+
+
+@cache
+def sobol_points(n_columns: int, count: int) -> Ints:
+    """Evenly spread points for `Posterior.draws`, as coordinates by points; `count` is 2**k."""
+    # scipy.stats takes most of a second to import, and answering from a stored model never needs it.
+    from scipy.stats.qmc import Sobol
+
+    cells = (Sobol(n_columns + 1, rng=0).random(count).T * count).astype(np.int64)
+    width = 2**POINT_BITS // count
+    return np.ascontiguousarray(cells * width + width // 2)
+
+
+def random_shifts(n_rows: int, n_columns: int, rng: np.random.Generator) -> Ints:
+    """Shifts that give each row draws of its own."""
+    return rng.integers(0, 2**POINT_BITS, (n_rows, n_columns + 1))
