@@ -1,14 +1,12 @@
 """Boosted trees for features measured with error."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from solvers.gbev.fitting import Boosted, CvCurve, Data, fit_gbev
 from solvers.gbev.measurements import Measurements
 from solvers.gbev.model import Model
 from solvers.gbev.posterior import Mixture
-from solvers.gbev.settings import Settings, default_settings
+from solvers.gbev.settings import Settings, choose_settings
 
 __all__ = [
     "Boosted",
@@ -18,7 +16,7 @@ __all__ = [
     "Mixture",
     "Model",
     "Settings",
-    "default_settings",
+    "choose_settings",
     "fit_gbev",
     "warm_up",
 ]
@@ -28,6 +26,6 @@ def warm_up() -> None:
     """Compile or load every kernel."""
     x = np.linspace(0, 1, 16).reshape(8, 2)
     data = Data(Measurements.single(x[:, :1]), x[:, 1:], x[:, 0], np.ones(8))
-    settings = replace(default_settings("L2", 2), nboost=1)
+    settings = choose_settings("L2", data.y, 2, nboost=1)
     model = fit_gbev(data, np.full((1, 1), 0.01), settings).model
     model.predict_observed(data.measured, data.exact)

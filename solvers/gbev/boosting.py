@@ -72,7 +72,7 @@ class Booster:
         )
         history = np.empty((recorded.sum(), len(self._y)), np.float32)
         run_rounds(
-            design.x, design.line, design.noisy, design.n_draws,
+            design.x, design.line, design.noisy, design.uncertainty * settings.cut_jitter, design.n_draws,
             min(settings.mc, design.n_draws), settings.indep_fit_update,
             self._y, self._root_weights, self._fit, self._odds, self._rules, self._rng,
             trees.feature, trees.cut, trees.gain, trees.value, trees.size, recorded, history,

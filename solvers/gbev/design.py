@@ -43,6 +43,10 @@ class Design:
         # Single precision keeps its digits only on a scale that starts near zero.
         self._low = posterior.lower_bounds()
         self._unit = posterior.means.max(axis=(0, 1)) - self._low
+        variances = np.einsum("gkjj->gkj", posterior.covariances)[posterior.pattern]
+        # Each noisy column's typical standard deviation given W, on that scale.
+        self.uncertainty = np.sqrt(np.einsum("ik,ikj->j", posterior.shares, variances.clip(0)) / n)
+        self.uncertainty[varies] /= self._unit[varies]
         points = sobol_points(d, self.n_draws)
         for start in range(0, n, _ROWS_AT_A_TIME):
             progress.check()

@@ -58,6 +58,7 @@ def run_rounds(
     x: Singles,
     line: Ints,
     noisy: Bools,
+    jitter: Floats,
     n_draws: int,
     mc: int,
     independent: bool,
@@ -102,6 +103,8 @@ def run_rounds(
         )  # fmt: skip
 
         for k in range(n_splits):
+            if feature[t, k] >= 0 and noisy[feature[t, k]]:
+                cut[t, k] += jitter[feature[t, k]] * rng.standard_normal()
             edges[0, k] = cut[t, k]
         for k in range(n_splits + 1):
             leaf = value[t, n_splits + k]

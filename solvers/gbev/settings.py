@@ -1,7 +1,9 @@
 """The settings of a fit, and their defaults."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from solvers.arrays import Floats
 
 Method = Literal["L2", "logLike"]
 Measure = Literal["mse", "deviance"]
@@ -17,13 +19,16 @@ class Settings:
     nboost: int | None
     lambda_: float
     max_depth: int
-    min_split: float
-    min_bucket: float
-    s_points: int
-    mc: int
+    # A chosen cut on a noisy column moves by this many standard deviations of X given W, at random.
+    # Over many trees that smooths F on the scale which the measurements cannot resolve.
+    cut_jitter: float
     type_measure: Measure
+    interm_pred: int
+    min_split: float = 10.0
+    min_bucket: float = 1.0
+    s_points: int = 4
+    mc: int = 2
     indep_fit_update: bool = True
-    interm_pred: int = 1
     max_split_attempts: int = 10
 
     @property
@@ -36,17 +41,23 @@ class Settings:
         return 2 ** (self.max_depth - 1) - 1
 
 
-def default_settings(method: Method, n_columns: int) -> Settings:
-    """Settings that need no tuning, given the number of noisy and exact columns together."""
+def choose_settings(method: Method, y: Floats, n_columns: int, **given: Any) -> Settings:
+    """The `given` settings, and defaults for the rest. `n_columns` counts noisy and exact ones."""
     logistic = method == "logLike"
-    return Settings(
+    if "lambda_" in given:
+        # Little enough that steps keep about R's size, and less where a single step is long.
+        cut_jitter = 0.7 * min(1.0, given["lambda_"])
+    else:
+        # Like a bandwidth, it narrows as rows are added.
+        cut_jitter = min(1.5, 1.4 * (500 / len(y)) ** 0.15)
+    defaults = Settings(
         method=method,
         nboost=None,
-        lambda_=2.0,
-        max_depth=min(n_columns + 1, 4),
-        min_split=10,
-        min_bucket=3,
-        s_points=1,
-        mc=4,
+        # Under the likelihood the same lambda takes longer steps the rarer the event is.
+        lambda_=round(0.75 / float(y.var()), 1) if logistic else 5.0,
+        max_depth=2 if n_columns == 1 else 3,
+        cut_jitter=round(cut_jitter, 2),
         type_measure="deviance" if logistic else "mse",
+        interm_pred=1 if "nboost" in given else 10,
     )
+    return replace(defaults, **given)
