@@ -91,7 +91,11 @@ def keys() -> None:
 @_data_dir
 def create_key(name: str) -> None:
     """Print a new key, which cannot be shown again. NAME says who has it."""
-    click.echo(_open_store(_settings()).keys.create(name))
+    settings = _settings()
+    click.echo(_open_store(settings).keys.create(name))
+    if settings.database_url is None:
+        # Run from the wrong folder, this would leave the service open without a word.
+        click.echo(f"It is for the service that uses {settings.data_dir.absolute()}.", err=True)
 
 
 @keys.command("list")
