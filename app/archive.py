@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import structlog
 from pydantic import BaseModel
@@ -59,10 +59,10 @@ class Archive:
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, data: bytes, most_json_bytes: int, most_fit_bytes: int) -> "Archive":
+    def read(cls, file: IO[bytes], most_json_bytes: int, most_fit_bytes: int) -> "Archive":
         """Read a file that anyone may have written. Every fault is a 422."""
         try:
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            with zipfile.ZipFile(file) as archive:
                 manifest = _Manifest.model_validate_json(_read(archive, _MANIFEST, most_json_bytes))
                 if manifest.format_version > FORMAT_VERSION:
                     raise _Refused("A newer Riata wrote this file. Upgrade to import it.")

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from app import VERSION
-from app.api import aliases, answers, datasets, health, models
+from app.api import aliases, answers, datasets, health, models, sharing
 from app.api.access import DOCS_FILES
 from app.api.context import Context
 from app.api.errors import handle_errors
@@ -49,7 +49,7 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for resource in (datasets, models, answers, aliases, health):
+    for resource in (datasets, models, answers, sharing, aliases, health):
         app.include_router(resource.router)
     app.add_middleware(Gateway)
     handle_errors(app)
