@@ -4,7 +4,9 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any
 
 import billiard
@@ -74,27 +76,28 @@ def run(stop_when_stdin_closes: bool) -> None:
         without_heartbeat=True,
     )
 
-    stopping = threading.Event()
+    exit_codes: SimpleQueue[int] = SimpleQueue()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(signal_number, lambda *_: stopping.set())
+        signal.signal(signal_number, lambda *_: exit_codes.put(0))
 
-    def stop_after(function: Any) -> None:
+    def stop_after(job: Callable[[], object], exit_code: int) -> None:
         try:
-            function()
+            job()
+        except Exception:
+            log.exception("worker failed")
         finally:
-            stopping.set()
+            exit_codes.put(exit_code)
 
-    jobs = [controller.start, lambda: sweeper.run(stopping)]
+    jobs = [(controller.start, 1), (sweeper.run, 1)]
     if stop_when_stdin_closes:
-        jobs.append(lambda: os.read(sys.stdin.fileno(), 1))
+        jobs.append((lambda: os.read(sys.stdin.fileno(), 1), 0))
     for job in jobs:
-        threading.Thread(target=stop_after, args=[job], daemon=True).start()
+        threading.Thread(target=stop_after, args=job, daemon=True).start()
     log.info("worker started", worker=capacity.worker, memory_bytes=capacity.memory_bytes)
-    stopping.wait()
-    _stop(sweeper)
+    _stop(sweeper, exit_codes.get())
 
 
-def _stop(sweeper: Sweeper) -> None:
+def _stop(sweeper: Sweeper, exit_code: int) -> None:
     """Celery would wait for the fits, or for a frozen broker. The database has all that matters."""
     signal.alarm(_SECONDS_TO_STOP)
     with sweeper.paused:
@@ -105,4 +108,4 @@ def _stop(sweeper: Sweeper) -> None:
         with suppress(DatabaseUnavailable):
             sweeper.leave()
         log.info("worker stopped")
-        os._exit(0)
+        os._exit(exit_code)

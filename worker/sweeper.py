@@ -29,14 +29,14 @@ class Sweeper:
         # Holding this keeps the sweeper between two rounds.
         self.paused = threading.Lock()
 
-    def run(self, stopping: threading.Event) -> None:
-        while not stopping.is_set():
+    def run(self) -> None:
+        while True:
             with self.paused:
                 try:
                     self._sweep()
                 except DatabaseUnavailable:
                     self._last_contact = 0
-            stopping.wait(_PERIOD_SECONDS)
+            time.sleep(_PERIOD_SECONDS)
 
     def leave(self) -> None:
         """Give this worker's fits to the others."""

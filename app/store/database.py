@@ -33,6 +33,7 @@ _POSTGRESQL_OPTIONS = {
     "tcp_user_timeout": 20_000,
 }
 _POSTGRESQL_DISK_FULL = "53100"
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError)
 
 
 class DatabaseUnavailable(Problem):
@@ -53,7 +54,7 @@ class Database:
         try:
             with self._engine.connect() as connection:
                 yield connection
-        except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError) as error:
+        except _OUTAGES as error:
             raise _unavailable(error) from error
 
     @contextmanager
@@ -76,20 +77,17 @@ class Database:
     def revision(self) -> int:
         """The number that `raise_revision` raises. Each request asks, so this skips the pool."""
         with self._revision_lock:
+            if self._revision_connection is not None:
+                try:
+                    return _read_revision(self._revision_connection)
+                except sa.exc.DBAPIError:
+                    # The server may have restarted since the connection was last used.
+                    self._close_revision_connection()
             try:
-                return self._read_revision()
-            except sa.exc.DBAPIError:
-                # The server may have restarted since the connection was last used.
-                self._close_revision_connection()
-            try:
-                return self._read_revision()
-            except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+                self._revision_connection = self._engine.connect()
+                return _read_revision(self._revision_connection)
+            except _OUTAGES as error:
                 raise _unavailable(error) from error
-
-    def _read_revision(self) -> int:
-        if self._revision_connection is None:
-            self._revision_connection = self._engine.connect()
-        return self._revision_connection.exec_driver_sql("SELECT number FROM revision").scalar_one()
 
     def _close_revision_connection(self) -> None:
         if self._revision_connection is not None:
@@ -124,6 +122,10 @@ class Database:
 def raise_revision(connection: sa.Connection) -> None:
     """Make every process forget its cached lookups once this transaction commits."""
     connection.execute(sa.update(schema.revision).values(number=schema.revision.c.number + 1))
+
+
+def _read_revision(connection: sa.Connection) -> int:
+    return connection.exec_driver_sql("SELECT number FROM revision").scalar_one()
 
 
 def _schema_version(connection: sa.Connection) -> str | None:
