@@ -20,7 +20,7 @@ _MOST_SMALL_CELLS = 200_000
 
 
 class PostedRows(Rows):
-    """The posted rows that can be answered, and their design `x`, which has no NaN."""
+    """The posted rows that can be answered, and their design `x`."""
 
     def __init__(self, table: Table, kept: Ints | None, x: Matrix) -> None:
         super().__init__(table, kept)
@@ -64,10 +64,12 @@ class Encoding(DesignColumns):
         *,
         order: list[str] | None = None,
         dense: bool = False,
+        fill: bool = True,
     ) -> PostedRows:
         """Encode posted rows. `needs` are the other columns that the caller will read.
 
         Unnamed rows follow `order`, by default `features`. `x` may be sparse unless `dense` is set.
+        Without `fill`, it keeps NaN where a fill is due, for a caller that has its own fills.
         """
         needed = [name for need in needs for name in ([need] if isinstance(need, str) else need)]
         table = self._matched(table, needed, order or self.features)
@@ -94,7 +96,7 @@ class Encoding(DesignColumns):
         if self.missing != "impute":
             dense_features = [n for n in self.encoded if table.positions[n] < table.n_dense]
             blanks |= blank_rows(table, dense_features)
-        if self.fills is not None and has_missing(x):
+        if fill and self.fills is not None and has_missing(x):
             x = filled(x, self.fills)
         return self._complete(table, x, blanks)
 
@@ -105,9 +107,10 @@ class Encoding(DesignColumns):
         needs: Sequence[Need],
         *,
         dense: bool = False,
+        fill: bool = True,
     ) -> PostedRows:
         """As `rows`, with the outcomes among `needs`. There must be a row to score."""
-        rows = self.rows(table, options, needs, dense=dense)
+        rows = self.rows(table, options, needs, dense=dense, fill=fill)
         if not rows.n_rows:
             raise Problem("There is no row with all of its values to assess the model on.")
         return rows

@@ -128,10 +128,9 @@ class Table:
 
     def gather(self, positions: Ints, rows: Ints | None = None) -> Floats:
         """A new Fortran-order matrix of these columns and rows."""
-        if self.is_sparse:
+        if self.is_sparse or rows is not None:
             return self._gathered(positions, rows)
-        columns = self._dense.T[positions]
-        return (columns if rows is None else columns.take(rows, axis=1)).T
+        return self._dense.T[positions].T
 
     def copy_into(self, out: Floats, targets: Ints, positions: Ints, rows: Ints | None) -> None:
         """Set the columns `targets` of `out` to the columns at `positions`."""
@@ -140,6 +139,11 @@ class Table:
             sparse = self.sparse()[:, positions[~is_dense] - self.n_dense]
             out[:, targets[~is_dense]] = (sparse if rows is None else sparse[rows]).toarray()
             targets, positions = targets[is_dense], positions[is_dense]
+        if self.n_dense <= self._block_width and rows is None:
+            # The usual posted rows, for which finding the blocks would be most of the work.
+            if len(positions):
+                out.T[targets] = self._block(0).T[positions]
+            return
         blocks, within = np.divmod(positions, self._block_width)
         for index in np.unique(blocks):
             block = self._block(index)

@@ -90,6 +90,8 @@ def test_under_drop_an_incomplete_row_gets_a_null_answer():
 def test_under_impute_features_get_the_training_mean():
     posted = trained(missing="impute")[0].rows(read(GAPS), PLAIN, ["g"])
     np.testing.assert_array_equal(posted.answers(posted.x[:, 0]), [30, 5, np.nan])
+    unfilled = trained(missing="impute")[0].rows(read(GAPS), PLAIN, ["g"], fill=False)
+    np.testing.assert_array_equal(unfilled.x[:, 0], [np.nan, 5])
 
 
 def test_what_training_read_as_missing_or_as_a_label_is_not_misread():
