@@ -1,0 +1,151 @@
+"""The solver's copy of the features, followed by an indicator column for each intercept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from solvers.arrays import Floats, Ints, Matrix
+from solvers.elastic_net.kernels.layout import coarsen, gather
+from solvers.elastic_net.kernels.products import COARSE_BLOCK, SPARSE_COST
+from solvers.elastic_net.kernels.structures import Coarse, Columns
+from solvers.elastic_net.memory import padded, zeros
+from solvers.elastic_net.model import LARGEST_VALUE
+from solvers.errors import InvalidProblem
+from solvers.progress import Progress
+from solvers.threads import parallel_map
+
+NO_COARSE = Coarse(np.zeros((0, 0, 0), np.int8), np.zeros(0), np.zeros(0))
+_CHUNK_VALUES = 500_000
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns less `centre`. `moments` holds their weighted sums and squares in each fold."""
+
+    columns: Columns
+    compressed: sparse.csc_array | None
+    coarse: Coarse
+    centre: Floats
+    moments: Floats
+
+    def gram_pays(self) -> bool:
+        width, (n_dense, n_rows) = len(self.moments), self.columns.dense.shape
+        if self.compressed is None:
+            return width <= 2 * n_rows
+        return n_dense == 0 and width**2 <= 2 * SPARSE_COST * self.compressed.nnz
+
+    def gram(self, weights: Floats, start: int, end: int, progress: Progress) -> Floats:
+        """The weighted products of the columns over the rows from `start` to `end`."""
+        width = len(self.moments)
+        out = zeros(width, width)
+        if self.compressed is not None:
+            part = self.compressed[start:end]
+            count = part.shape[1]
+            out[:count, :count] = (part.T @ (part * weights[start:end, None])).toarray()
+            return out
+        count = len(self.columns.dense)
+        step = max(4 * _CHUNK_VALUES // count, 1024)
+        for at in range(start, end, step):
+            progress.check()
+            span = slice(at, min(at + step, end))
+            part = self.columns.dense[:, span]
+            if (weights[span] != 1).any():
+                part = part * np.sqrt(weights[span])
+            out[:count, :count] += part @ part.T
+        return out
+
+    def block(self, columns: Ints, span: slice) -> Matrix:
+        """Some features over some rows, as (columns, rows)."""
+        if self.compressed is not None and not len(self.columns.dense):
+            return self.compressed[:, columns][span].T
+        if len(columns) == len(self.centre):
+            return self.columns.dense[: len(columns), span]
+        return self.columns.dense[columns, span]
+
+
+def lay_out(
+    x: Matrix, order: Ints, weights: Floats, bounds: Ints, groups: Ints, n_intercepts: int
+) -> Table:
+    """Copy `x` with its rows in `order`, which the other arguments are in already."""
+    n, p = x.shape
+    # A typical value of each column. Unlike a mean, an outlier in a held-out row cannot move it.
+    weighty = order[weights[:n] > 0]
+    sample = x[weighty[(2 * np.arange(5) + 1) * len(weighty) // 10]]
+    centre = np.sort(sample.toarray() if sparse.issparse(x) else sample, axis=0)[2].astype(float)
+    moments = np.zeros((padded(p + n_intercepts), 2, len(bounds) - 1))
+    fold_of = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    if n_intercepts:
+        cells = groups * (len(bounds) - 1) + fold_of
+        sums = np.bincount(cells, weights[:n], n_intercepts * (len(bounds) - 1))
+        moments[p : p + n_intercepts] = sums.reshape(n_intercepts, 1, -1)
+
+    parts, coarse = [], NO_COARSE
+    if sparse.issparse(x):
+        dense = np.zeros((0, len(weights)))
+        features = sparse.csc_array(x, dtype=float)[order]
+        features.sum_duplicates()
+        counts = np.diff(features.indptr)
+        centre *= counts == n  # any other column has a spread that is not far below its mean
+        features.data -= np.repeat(centre, counts)
+        by_fold = sparse.csr_array((weights[:n], (np.arange(n), fold_of)), (n, len(bounds) - 1))
+        moments[:p, 0] = (features.T @ by_fold).toarray()
+        with np.errstate(over="ignore"):
+            moments[:p, 1] = (features.power(2).T @ by_fold).toarray()
+        parts.append(features)
+    else:
+        few_intercepts = n_intercepts <= max(p // 4, 1)
+        dense = zeros(p + n_intercepts * few_intercepts, len(weights))
+        if len(dense) > p:
+            dense[p + groups, np.arange(n)] = 1.0
+        coarse = _copy_dense(x, order, centre, weights, bounds, dense, moments)
+    if n_intercepts and len(dense) <= p:
+        parts.append(sparse.csc_array((np.ones(n), (np.arange(n), groups)), (n, n_intercepts)))
+
+    too_large = ~(moments[:p, 1].sum(axis=1) < n * LARGEST_VALUE**2) | ~(
+        abs(centre) < LARGEST_VALUE
+    )
+    if too_large.any():
+        raise InvalidProblem(
+            f"Feature {too_large.argmax() + 1} has values that are infinite or beyond 1e100. "
+            "Rescale or remove it.",
+            "features",
+        )
+    if not parts:
+        empty = np.zeros(0)
+        columns = Columns(dense, empty, np.zeros(0, np.uint32), np.zeros(1, np.int64), empty)
+        return Table(columns, None, coarse, centre, moments)
+    compressed = sparse.hstack(parts, format="csc")
+    rows, starts = compressed.indices.astype(np.uint32), compressed.indptr.astype(np.int64)
+    columns = Columns(dense, compressed.data, rows, starts, np.zeros(0))
+    return Table(columns, compressed, coarse, centre, moments)
+
+
+def _copy_dense(
+    x: Floats,
+    order: Ints,
+    centre: Floats,
+    weights: Floats,
+    bounds: Ints,
+    dense: Floats,
+    moments: Floats,
+) -> Coarse:
+    """Fill in `dense` and `moments`. Wide data, most of which never enters, gets a coarse copy."""
+    n, p = x.shape
+    coarse, step = NO_COARSE, max(_CHUNK_VALUES // n, 1)
+    if p > max(2 * n, 500):
+        blocks = padded(p, COARSE_BLOCK) // COARSE_BLOCK
+        codes = zeros(blocks, len(weights), COARSE_BLOCK, dtype=np.int8)
+        coarse, step = Coarse(codes, np.zeros(p), np.zeros(p)), padded(step // 4 + 1, COARSE_BLOCK)
+    indices = order.astype(np.uint32)
+
+    def copy(first: int) -> None:
+        span = slice(first, min(first + step, p))
+        source = np.ascontiguousarray(x[:, span].T, dtype=float).view()
+        source.flags.writeable = False  # as the caller's may be: one signature serves both
+        gather(source, indices, centre[span], weights, bounds, dense[span], moments[span])
+        if coarse is not NO_COARSE:
+            coarsen(dense, span.start, span.stop, coarse)
+
+    parallel_map(copy, range(0, p, step))
+    return coarse

@@ -1,0 +1,54 @@
+"""Copy the columns into the order and the precision that the solver reads."""
+
+import numpy as np
+
+from solvers.arrays import Floats, Ints
+from solvers.compiled import lean_kernel
+from solvers.elastic_net.kernels.products import COARSE_BLOCK
+from solvers.elastic_net.kernels.structures import Coarse, Indices
+
+
+@lean_kernel
+def gather(
+    source: Floats,
+    order: Indices,
+    centre: Floats,
+    weights: Floats,
+    bounds: Ints,
+    out: Floats,
+    moments: Floats,
+) -> None:
+    """Reorder and centre each column, a row of `source`.
+
+    `moments` gets its weighted sum and sum of squares between each two `bounds`.
+    """
+    for j in range(len(source)):
+        column, target, middle = source[j], out[j], centre[j]
+        for i in range(len(order)):
+            target[i] = column[order[i]] - middle
+        for fold in range(len(bounds) - 1):
+            first = second = 0.0
+            for i in range(np.uint64(bounds[fold]), np.uint64(bounds[fold + 1])):
+                first += weights[i] * target[i]
+                second += weights[i] * target[i] * target[i]
+            moments[j, 0, fold], moments[j, 1, fold] = first, second
+
+
+@lean_kernel
+def coarsen(dense: Floats, first: int, end: int, coarse: Coarse) -> None:
+    """Round the columns from `first` to `end` to bytes."""
+    for j in range(first, end):
+        column, codes = dense[j], coarse.codes[j // COARSE_BLOCK]
+        top = np.int64(0)  # the bits of positive numbers sort as they do, and vectorise
+        for i in range(len(column)):
+            top = max(top, np.float64(abs(column[i])).view(np.int64))
+        unit = max(np.int64(top).view(np.float64), 1e-300) / 127
+        lost = size = 0.0
+        for i in range(len(column)):
+            lost += (column[i] - unit * np.rint(column[i] / unit)) ** 2
+            size += column[i] ** 2
+        for i in range(len(column)):
+            codes[i, j % COARSE_BLOCK] = np.int8(np.rint(column[i] / unit))
+        coarse.unit[j] = unit
+        # The second term covers sums taken in single precision.
+        coarse.error[j] = np.sqrt(lost) + 1e-7 * len(column) * np.sqrt(size)

@@ -1,0 +1,196 @@
+"""The working set: guessed from the last solutions, and checked against every other variable."""
+
+import numpy as np
+
+from solvers.arrays import Floats
+from solvers.compiled import inner_kernel
+from solvers.elastic_net.kernels.faces import NEGLIGIBLE, feasible
+from solvers.elastic_net.kernels.products import coarse_products, column_products
+from solvers.elastic_net.kernels.simd import LANES, copy, dot, fma, load, splat, store, sum_of
+from solvers.elastic_net.kernels.structures import (
+    Coarse,
+    Design,
+    Local,
+    Penalty,
+    Point,
+    State,
+    Step,
+    Trace,
+)
+
+# A variable joins the working set if its forecast gradient is this share of what it needs to enter.
+NEARLY = 0.95
+
+
+@inner_kernel
+def steepness(penalty: Penalty, gradient: Floats, v: int) -> float:
+    """What the lasso penalty must match to hold the block that starts at `v` at zero."""
+    square, stride = 0.0, len(gradient) // penalty.block
+    for k in range(penalty.block):
+        square += feasible(gradient[v + k * stride], 0.0, penalty.lower[v], penalty.upper[v]) ** 2
+    return np.sqrt(square)
+
+
+@inner_kernel
+def enlist(penalty: Penalty, point: Point, v: int, state: State) -> None:
+    """Add the block that starts at `v` to the working set."""
+    for member in range(v, len(point.beta), len(point.beta) // penalty.block):
+        point.members[state.size] = member
+        point.seat[member] = state.size
+        state.size += 1
+
+
+@inner_kernel
+def disband(point: Point, state: State) -> None:
+    for at in range(state.size):
+        point.seat[point.members[at]] = -1
+    state.size = 0
+
+
+@inner_kernel
+def _list_steep(penalty: Penalty, gradient: Floats, level: float, point: Point) -> int:
+    """Pick the allowed blocks that are not members, and whose gradient reaches `level`."""
+    count, blocks = 0, len(gradient) // penalty.block
+    if penalty.block == 1:
+        for v in range(blocks):
+            if abs(gradient[v]) >= level * penalty.lasso[v]:
+                point.picked[count] = v
+                count += penalty.allowed[v] & (point.seat[v] < 0)
+    else:
+        for v in range(blocks):
+            if penalty.allowed[v] and point.seat[v] < 0:
+                point.picked[count] = v
+                count += steepness(penalty, gradient, v) >= level * penalty.lasso[v]
+    return count
+
+
+@inner_kernel
+def admit_violators(
+    design: Design, coarse: Coarse, local: Local, penalty: Penalty, point: Point, state: State
+) -> int:
+    """Bring the other variables' gradients up to date, and enlist those that should not be zero."""
+    if not len(design.gram):
+        _update_outside(design, coarse, local, penalty, point, state)
+    before = state.size
+    for at in range(_list_steep(penalty, point.gradient, state.lam, point)):
+        v = np.int64(point.picked[at])
+        excess = steepness(penalty, point.gradient, v) - state.lam * penalty.lasso[v]
+        if excess * penalty.unit[v] > NEGLIGIBLE * state.threshold:
+            enlist(penalty, point, v, state)
+    return state.size - before
+
+
+@inner_kernel
+def _update_outside(
+    design: Design, coarse: Coarse, local: Local, penalty: Penalty, point: Point, state: State
+) -> None:
+    """A coarse gradient stands in wherever its error bound shows the variable to be far from entering."""
+    width, x = len(design.norm), design.columns
+    level = NEARLY * state.lam / np.sqrt(penalty.block)
+    for k in range(len(local.residual)):
+        first, count, residual = k * width, 0, local.residual[k]
+        end = first + width
+        gradient, seat, allowed = (
+            point.gradient[first:end],
+            point.seat[first:end],
+            penalty.allowed[first:end],
+        )
+        if len(coarse.codes) and state.lam < np.inf:
+            norm, total = np.sqrt(dot(residual, residual, len(residual))), sum_of(residual)
+            rough, lasso = point.forecast, penalty.lasso[first:end]
+            coarse_products(coarse, residual, norm, rough)
+            for j in range(design.n_features):
+                value = rough[j] * coarse.unit[j] * norm - total * x.mean[j]
+                gradient[j] = value if seat[j] < 0 else gradient[j]
+            for j in range(design.n_features):
+                if abs(gradient[j]) + coarse.error[j] * norm >= level * lasso[j]:
+                    point.picked[count] = j
+                    count += allowed[j] & (seat[j] < 0)
+            state.work += coarse.codes.size / 4
+        else:
+            for j in range(design.n_features):
+                point.picked[count] = j
+                count += allowed[j] & (seat[j] < 0)
+        state.work += column_products(x, point.picked, count, residual, gradient)
+
+
+@inner_kernel
+def remember_solution(point: Point, trace: Trace, state: State) -> None:
+    if state.n_recent and trace.recent_lambdas[(state.n_recent - 1) % 3] == state.lam:
+        return
+    slot = state.n_recent % 3
+    trace.recent_lambdas[slot] = state.lam
+    copy(point.beta, trace.recent_betas[slot])
+    copy(point.gradient, trace.recent_gradients[slot])
+    state.n_recent += 1
+
+
+@inner_kernel
+def _extrapolation(trace: Trace, curved: bool, state: State) -> tuple[float, float]:
+    """The multiples of the last two changes along the path that lead on to this lambda."""
+    last = trace.recent_lambdas[(state.n_recent - 1) % 3]
+    before = trace.recent_lambdas[(state.n_recent - 2) % 3]
+    if state.n_recent < 2 or state.lam == 0 or last - state.lam > 3 * (before - last):
+        return 0.0, 0.0
+    if curved and state.n_recent > 2:
+        ahead, near = np.log(last / state.lam), np.log(before / last)
+        far = np.log(trace.recent_lambdas[state.n_recent % 3] / before)
+        if ahead < 2 * min(near, far):
+            bend = ahead * (ahead + near) / (near + far)
+            return (ahead + bend) / near, -bend / far
+    return (last - state.lam) / (before - last), 0.0
+
+
+@inner_kernel
+def forecast_working_set(
+    design: Design,
+    local: Local,
+    penalty: Penalty,
+    point: Point,
+    step: Step,
+    trace: Trace,
+    curved: bool,
+    drifts: bool,
+    is_coarse: bool,
+    state: State,
+) -> None:
+    """Extrapolate the path to this lambda, and keep the variables that are or may become active."""
+    near, far = _extrapolation(trace, curved, state)
+    before, earlier = (state.n_recent - 2) % 3, state.n_recent % 3
+    gradients = trace.recent_gradients
+    for v in range(0, len(point.beta), LANES):
+        value = fma(load(point.gradient, v), splat(1 + near), splat(0.0))
+        value = fma(load(gradients[before], v), splat(far - near), value)
+        store(point.forecast, v, fma(load(gradients[earlier], v), splat(-far), value))
+
+    level, size = NEARLY * state.lam, state.size
+    count = _list_steep(penalty, point.forecast, level, point)
+    disband(point, state)
+    for first in range(0, size, penalty.block):
+        v, active = np.int64(point.members[first]), False
+        for at in range(first, first + penalty.block):
+            active |= point.beta[point.members[at]] != 0
+        if active and penalty.block == 1:
+            point.members[state.size], point.seat[v] = v, state.size
+            state.size += 1
+        elif active or steepness(penalty, point.forecast, v) >= level * penalty.lasso[v]:
+            enlist(penalty, point, v, state)
+    size = state.size
+    for at in range(count):
+        enlist(penalty, point, np.int64(point.picked[at]), state)
+
+    width = len(design.norm)
+    for k in range(len(local.residual) if is_coarse else 0):
+        count = 0
+        for at in range(size, state.size):
+            point.picked[count] = point.members[at] - k * width
+            count += k * width <= point.members[at] < (k + 1) * width
+        gradient = point.gradient[k * width : (k + 1) * width]
+        column_products(design.columns, point.picked, count, local.residual[k], gradient)
+
+    for at in range(state.size if drifts else 0):
+        v = point.members[at]
+        beta, previous = point.beta[v], trace.recent_betas[before, v]
+        drift = near * (beta - previous) + far * (previous - trace.recent_betas[earlier, v])
+        step.drift[at] = drift if beta != 0 else 0.0
+    state.predicting = near != 0

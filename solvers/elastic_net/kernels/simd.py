@@ -1,0 +1,176 @@
+"""Explicit vectors of 64 bytes, which LLVM maps to whatever the processor has.
+
+Automatic vectorisation leaves a scalar tail that dominates on short rows. These have none, so every
+array must be padded to whole vectors.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from solvers.arrays import Floats
+from solvers.compiled import inner_kernel
+
+LANES = 8
+
+
+class Vector(types.Type):
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        super().__init__(f"Vector{bits}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        element = ir.DoubleType() if kind.bits == 64 else ir.FloatType()
+        super().__init__(manager, kind, ir.VectorType(element, 512 // kind.bits))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int) -> Any:
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    first = builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+    return builder.bitcast(first, vector.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    """Eight doubles, or sixteen bytes as single-precision numbers, from flat position `at`."""
+    doubles = array.dtype == types.float64
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        values = builder.load(_address(context, builder, array, *args, kind.count), align=1)
+        return values if doubles else builder.sitofp(values, kind)
+
+    return Vector(64 if doubles else 32)(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write `vector` to an array of doubles."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        count = args[2].type.count
+        values = builder.fpext(args[2], ir.VectorType(ir.DoubleType(), count))
+        builder.store(values, _address(context, builder, array, args[0], args[1], count), align=1)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """`value` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        first = builder.insert_element(kind(ir.Undefined), args[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
+
+    return Vector(value.bitwidth)(value), generate
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = ("contract", "nsz")
+        return builder.fadd(builder.fmul(args[0], args[1], flags=flags), args[2], flags=flags)
+
+    return a(a, b, c), generate
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of eight doubles."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        double = ir.DoubleType()
+        kind = ir.FunctionType(double, [double, args[0].type])
+        add = cgutils.get_or_insert_function(builder.module, kind, "llvm.vector.reduce.fadd.v8f64")
+        return builder.call(add, [double(0.0), args[0]], fastmath=("reassoc", "nsz"))
+
+    return types.float64(vector), generate
+
+
+@inner_kernel
+def dot_four(matrix: Floats, rows: Any, vector: Floats, length: int) -> Any:
+    """The products of four `rows` of `matrix` with `vector`."""
+    width = matrix.shape[1]
+    a = b = c = d = splat(0.0)
+    for i in range(0, length, LANES):
+        z = load(vector, i)
+        a = fma(load(matrix, rows[0] * width + i), z, a)
+        b = fma(load(matrix, rows[1] * width + i), z, b)
+        c = fma(load(matrix, rows[2] * width + i), z, c)
+        d = fma(load(matrix, rows[3] * width + i), z, d)
+    return total(a), total(b), total(c), total(d)
+
+
+@inner_kernel
+def add_four(matrix: Floats, rows: Any, times: Any, vector: Floats, length: int) -> None:
+    """Add multiples of four `rows` of `matrix` to `vector`."""
+    width = matrix.shape[1]
+    for i in range(0, length, LANES):
+        z = fma(load(matrix, rows[0] * width + i), splat(times[0]), load(vector, i))
+        z = fma(load(matrix, rows[1] * width + i), splat(times[1]), z)
+        z = fma(load(matrix, rows[2] * width + i), splat(times[2]), z)
+        store(vector, i, fma(load(matrix, rows[3] * width + i), splat(times[3]), z))
+
+
+@inner_kernel
+def sum_of(vector: Floats) -> float:
+    sums = splat(0.0)
+    for i in range(0, len(vector), LANES):
+        sums = fma(load(vector, i), splat(1.0), sums)
+    return total(sums)
+
+
+@inner_kernel
+def dot(a: Floats, b: Floats, length: int) -> float:
+    result = 0.0
+    for i in range(length):
+        result += a[i] * b[i]
+    return result
+
+
+@inner_kernel
+def copy(source: Floats, target: Floats) -> None:
+    for i in range(0, source.size, LANES):
+        store(target, i, load(source, i))
+
+
+@inner_kernel
+def fill(target: Floats, value: float) -> None:
+    for i in range(0, target.size, LANES):
+        store(target, i, splat(value))
+
+
+@inner_kernel
+def exp(x: float) -> float:
+    """Vectorises, unlike the C library's. Stays within 1e-304 and 1e304."""
+    x = min(max(x, -700.0), 700.0)
+    twos = np.rint(x * 1.4426950408889634)
+    r = x - twos * 0.6931471805599453
+    series = 1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800 + r * (1 / 479001600)))
+    series = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * series)))
+    series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * series))))
+    return series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)
+
+
+@inner_kernel
+def log(x: float) -> float:
+    """Vectorises, unlike the C library's. For positive `x`."""
+    bits = np.float64(x).view(np.int64)
+    twos = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a factor between 0.71 and 1.41
+    factor = np.int64(bits - (twos << 52)).view(np.float64)
+    r = (factor - 1.0) / (factor + 1.0)
+    z = r * r
+    series = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))
+    series = 1.0 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * series))))
+    return 2.0 * r * series + np.int32(twos) * 0.6931471805599453

@@ -1,0 +1,191 @@
+"""The arrays that kernels work on.
+
+The columns are the features and then an indicator for each intercept. A variable is one column's
+coefficient for one class, numbered class * columns + column. Rows and columns are padded to whole
+vectors, with rows of weight zero and columns that may not enter.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.arrays import Bools, Floats, Ints
+
+# Unsigned, which spares each use the test for a negative index.
+Indices: TypeAlias = NDArray[np.uint32]
+
+
+class Columns(NamedTuple):
+    """The leading columns as rows of `dense`, then the rest in compressed form, less `mean`."""
+
+    dense: Floats
+    values: Floats
+    rows: Indices
+    starts: Ints
+    mean: Floats
+
+
+class Coarse(NamedTuple):
+    """Features rounded to bytes, as (blocks, rows, block), with the norm of what rounding lost."""
+
+    codes: NDArray[np.int8]
+    unit: Floats
+    error: Floats
+
+
+class Design(NamedTuple):
+    """The columns as one fit sees them. `weights` sum to 1, and are zero on held-out rows."""
+
+    columns: Columns
+    weights: Floats
+    norm: Floats  # root mean square
+    gram: Floats  # empty unless the loss is quadratic and this is quicker than the rows
+    n_features: int
+
+
+class RiskSets(NamedTuple):
+    """Cox rows by stratum and falling time, so that each risk set is a running sum."""
+
+    order: Indices
+    continues: Floats  # 0 where a stratum starts, else 1
+    # The rest have an entry an event. Its denominator blends two running sums.
+    with_ties: Indices
+    without_ties: Indices
+    tied_share: Floats
+    weight: Floats
+
+
+class Response(NamedTuple):
+    """`y` and `offset` are (classes, rows). `saturated` is the least that the loss could be."""
+
+    family: int
+    y: Floats
+    offset: Floats
+    saturated: float
+    risk_sets: RiskSets
+    shrinkage: Floats  # each intercept's ridge towards their average
+    shares: Floats  # each intercept's part in that average
+
+
+class Local(NamedTuple):
+    """The loss near one linear predictor. The first four are (classes, rows)."""
+
+    eta: Floats
+    residual: Floats  # first derivative
+    curvature: Floats  # diagonal of the second
+    mean: Floats
+    denominators: Floats
+    running: Floats
+
+
+class Penalty(NamedTuple):
+    """An entry a variable. `block` variables share one norm."""
+
+    lasso: Floats
+    ridge: Floats
+    lower: Floats
+    upper: Floats
+    unit: Floats  # scales a gradient to that of a standardised column
+    allowed: Bools
+    block: int
+
+
+class Point(NamedTuple):
+    """The coefficients, the loss's gradient, and the working set with its blocks side by side."""
+
+    beta: Floats
+    gradient: Floats
+    gradient_at_zero: Floats
+    forecast: Floats  # of the gradient at the next solution
+    members: Indices
+    seat: Ints  # a variable's place among the members, or -1
+    picked: Indices  # scratch
+
+
+class Step(NamedTuple):
+    """An entry a member. `moves` and `changes` are the last few steps and their change of slope."""
+
+    role: NDArray[np.int8]
+    slope: Floats
+    low: Floats
+    high: Floats
+    drift: Floats
+    direction: Floats
+    origin: Floats
+    diagonal: Floats
+    moves: Floats
+    changes: Floats
+    pair_terms: Floats
+
+
+class Factor(NamedTuple):
+    """A lower triangle M such that M'M inverts the Hessian of `variables`."""
+
+    matrix: Floats
+    variables: Indices
+    holds: Bools
+    panel: Floats  # scratch, (classes, 4, rows)
+    vectors: Floats  # scratch, (8, capacity)
+
+
+class Request(NamedTuple):
+    """One fit's settings, with an entry a feature in each array."""
+
+    factors: Floats
+    spread: Floats  # the scale on which a coefficient is penalised; 0 for a constant column
+    lower: Floats
+    upper: Floats
+    en_alpha: float
+    scale_ridge: bool
+    relative_lambdas: bool  # the lambdas are shares of the largest, and the path may end early
+    n_lambdas: int
+    relax: bool
+    tolerance: float
+    max_iter: int
+
+
+class Trace(NamedTuple):
+    """The solutions so far: each one's non-zero variables, in turn. Relaxed fits come last."""
+
+    lambdas: Floats
+    deviance: Floats
+    converged: Bools
+    starts: Ints
+    variables: Indices
+    values: Floats
+    ever_active: Bools
+    # The last three solutions in full, to extrapolate from.
+    recent_lambdas: Floats
+    recent_betas: Floats
+    recent_gradients: Floats
+
+
+_COUNTS = [
+    *("stage", "index", "n_fitted", "ending", "n_recent"),  # along the path
+    *("size", "steps", "checked_at", "idle_steps", "n_pairs", "rank"),  # at one lambda
+]
+_FLAGS = ["solving", "predicting", "moved", "converged", "factored", "refresh", "building"]
+_NUMBERS = [
+    *(
+        "lam",
+        "lam_max",
+        "threshold",
+        "path_threshold",
+        "rounding",
+        "gap",
+        "slack",
+        "least_violation",
+    ),
+    *("loss", "loss_at_zero", "shrinkage_loss", "null_deviance"),
+    *("mean_curvature", "step_scale"),
+    *("work", "pass_cost", "debt", "patience"),  # in matrix entries read
+]
+STATE = np.dtype(
+    [(name, np.float64) for name in _NUMBERS]
+    + [(name, np.int64) for name in _COUNTS]
+    + [(name, np.bool_) for name in _FLAGS],
+    align=True,
+)
+# A record of STATE: all that a paused fit needs, beside its arrays, to go on.
+State: TypeAlias = Any

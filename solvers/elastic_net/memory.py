@@ -1,0 +1,47 @@
+"""Padded and aligned arrays, and how much memory a fit takes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from solvers.elastic_net.kernels.simd import LANES
+from solvers.threads import thread_count
+
+# The most variables whose Hessian is factored.
+FACTOR_CAPACITY = 2048
+# What may be spent on the folds' Gram matrices or filled copies, beyond the size of the design.
+CACHE_BYTES = 160_000_000
+
+
+def padded(count: int, multiple: int = LANES) -> int:
+    return -(-count // multiple) * multiple
+
+
+def zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < 2048:  # not worth the time that aligning takes
+        return np.zeros(shape, dtype)
+    raw = np.zeros(size + 64, np.uint8)
+    skip = -raw.__array_interface__["data"][0] % 64
+    return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+def peak_bytes(
+    n_rows: int,
+    n_columns: int,
+    stored_values: int | None,
+    width: int = 1,
+    nfolds: int = 10,
+    nlambda: int = 100,
+) -> int:
+    """About the most memory that one cross-validated lasso takes, its input included."""
+    design = 8 * n_rows * n_columns if stored_values is None else 12 * stored_values
+    path = 8 * nlambda * min(n_columns, 2 * n_rows) * width
+    factor = 8 * min(n_columns * width, FACTOR_CAPACITY) ** 2
+    workspace = 8 * width * (20 * n_rows + 40 * n_columns) + factor + 3 * path
+    grams = min(8 * (nfolds + 1) * n_columns**2, CACHE_BYTES + design // 2)
+    threads = min(thread_count(), nfolds + 1)
+    return int(2.2 * design) + grams + (nfolds + 1) * path + threads * workspace
