@@ -5,7 +5,7 @@ from importlib import import_module
 from app.kinds.base import Kind
 
 _PACKAGES: list[str] = [
-    # elastic_net
+    "elastic_net",
     #
     # pretrained_lasso
     #
