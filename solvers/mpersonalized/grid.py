@@ -1,0 +1,79 @@
+"""Default grids, which start where the penalty leaves nothing to estimate."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from solvers.arrays import Floats
+from solvers.mpersonalized.loss import Loss
+from solvers.mpersonalized.path import Descent, Grid, pull_at_zero
+from solvers.mpersonalized.settings import Settings, tuning_names
+from solvers.progress import Progress
+
+_TAU0_RANGE = (0.01, 100.0)
+# A grid's last value as a share of its first; with more features than rows, rules overfit sooner.
+_DEPTH, _WIDE_DEPTH = 0.01, 0.05
+# The start of a grid when no feature has any pull, and every penalty gives the same rules.
+_SMALLEST_START = 1e-8
+
+
+def make_grid(loss: Loss, settings: Settings, progress: Progress) -> Grid:
+    """The grid that `settings` asks for, with defaults set by `loss`."""
+    names = tuning_names(settings.penalty, settings.single_rule)
+    depth = _WIDE_DEPTH if len(loss.scales) > loss.sizes.max() else _DEPTH
+
+    tau0 = None
+    if "tau0" in names:
+        asked = settings.tau0
+        if isinstance(asked, int):
+            asked = np.geomspace(*_TAU0_RANGE, asked).tolist() if asked > 1 else [1.0]
+        tau0 = np.array(asked, float)
+
+    # The lambda1 that zeroes everything changes some fortyfold with tau0, so each has its own row.
+    rows = [None] if tau0 is None else tau0.tolist()
+    asked = settings.single_rule_lambda if settings.single_rule else settings.lambda1
+    if settings.penalty in ("none", "fused"):
+        lambda1 = np.zeros((1, 1))
+    elif isinstance(asked, int):
+        starts = [_zeroing_lambda1(pull_at_zero(loss, row), settings.l1_share) for row in rows]
+        lambda1 = np.outer(starts, np.geomspace(1, depth, asked))
+    else:
+        lambda1 = np.tile(np.array(asked, float), (len(rows), 1))
+
+    if "lambda2" not in names:
+        return Grid(lambda1, np.zeros(len(rows)), tau0)
+    if isinstance(settings.lambda2, int):
+        start = _fusing_lambda2(loss, lambda1[0], settings, progress)
+        lambda2 = start * np.geomspace(1, depth, settings.lambda2)
+    else:
+        lambda2 = np.array(settings.lambda2, float)
+    return Grid(np.tile(lambda1, (len(lambda2), 1)), lambda2, None)
+
+
+def _zeroing_lambda1(pull: Floats, alpha: float) -> float:
+    """The smallest lambda1 at which every block is zero."""
+    sizes = np.abs(pull)
+
+    def excess(lambda1: float) -> float:
+        left = np.linalg.norm(np.maximum(sizes - alpha * lambda1, 0), axis=1).max()
+        return left - (1 - alpha) * lambda1 * np.sqrt(sizes.shape[1])
+
+    root = float(sizes.max())
+    if excess(root) < 0:
+        root = brentq(excess, 0, root, xtol=1e-12 * root)
+    return max(root * (1 + 1e-9), _SMALLEST_START)
+
+
+def _fusing_lambda2(loss: Loss, lambda1: Floats, settings: Settings, progress: Progress) -> float:
+    """A lambda2 just large enough to make the rules' coefficients equal, at each lambda1."""
+    n_rules = len(loss.levels)
+    pairs = np.arange(1, n_rules) * np.arange(n_rules - 1, 0, -1)
+    descent = Descent(loss, settings, None, fuses=True)
+    needed = _SMALLEST_START
+    for value in np.sort(lambda1)[::-1]:
+        descent.solve(value, np.inf, progress)
+        # No m rules may pull away harder than their m(K - m) ties to the others hold them.
+        gradient = np.sort(loss.gradient(descent.state), axis=1)
+        pulls = np.cumsum(gradient.mean(axis=1, keepdims=True) - gradient, axis=1)[:, :-1]
+        needed = (pulls / pairs).max(initial=needed)
+    # The margin covers the tolerance of the solutions above.
+    return float(needed) * 1.001

@@ -1,0 +1,79 @@
+"""The data that rules are learned from, and how it divides into studies or outcomes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.arrays import Bools, Floats, Ints
+
+
+class Task(NamedTuple):
+    """One outcome in one study: what a rule is learned for."""
+
+    study: int
+    rows: slice
+    outcome: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Several studies of one outcome, or one study of several."""
+
+    # NaN marks a value to impute.
+    x: Floats
+    # Rows by outcomes. A binary outcome is 0 or 1.
+    y: Floats
+    treated: Bools
+    # Codes from 0, in ascending order, so that a study's rows are a slice.
+    study: Ints
+    # Positive.
+    weights: Floats
+    larger_is_better: tuple[bool, ...]
+    binary: tuple[bool, ...]
+    # Each row's known chance of treatment.
+    propensity: Floats | None = None
+    clusters: Ints | None = None
+
+    @cached_property
+    def studies(self) -> list[slice]:
+        """Each study's rows."""
+        edges = np.searchsorted(self.study, np.arange(self.study[-1] + 2)).tolist()
+        return [slice(start, end) for start, end in pairwise(edges)]
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        return [
+            Task(study, rows, outcome)
+            for study, rows in enumerate(self.studies)
+            for outcome in range(self.y.shape[1])
+        ]
+
+    def is_informative(self, task: Task, kept: Bools) -> bool:
+        """Whether the task's `kept` rows have both arms and an outcome that varies."""
+        within = kept[task.rows]
+        return varies(self.treated[task.rows][within]) and varies(
+            self.y[task.rows, task.outcome][within]
+        )
+
+    @cached_property
+    def share_treated(self) -> Floats:
+        """By study."""
+        treated = np.bincount(self.study, self.weights * self.treated)
+        return treated / np.bincount(self.study, self.weights)
+
+    @cached_property
+    def known_propensity(self) -> Floats:
+        """Each row's given propensity, or else its study's share treated."""
+        return self.share_treated[self.study] if self.propensity is None else self.propensity
+
+
+def varies(values: np.ndarray) -> bool:
+    return bool((values != values[:1]).any())
+
+
+def rows_of(study: slice, among: Bools) -> Ints:
+    """The positions of a study's rows that are `among` those marked."""
+    return study.start + np.flatnonzero(among[study])
