@@ -9,7 +9,7 @@ _PACKAGES: list[str] = [
     #
     # pretrained_lasso
     #
-    # mpersonalized
+    "mpersonalized",
     #
     # gbev
 ]
