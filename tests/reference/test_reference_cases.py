@@ -7,25 +7,9 @@ import polars as pl
 import pytest
 
 from tests.harness import fit, upload
+from tests.harness.matching import assert_matches
 
 CASES = Path(__file__).parent / "cases"
-
-
-def assert_matches(actual, expected, within, place):
-    """Keys beyond the expected ones are allowed, and `{"first": [...]}` is the start of a list."""
-    if isinstance(expected, dict) and list(expected) == ["first"]:
-        assert_matches(actual[: len(expected["first"])], expected["first"], within, place)
-    elif isinstance(expected, dict):
-        for key, value in expected.items():
-            assert_matches(actual[key], value, within, f"{place}.{key}")
-    elif isinstance(expected, list):
-        assert len(actual) == len(expected), place
-        for index, value in enumerate(expected):
-            assert_matches(actual[index], value, within, f"{place}[{index}]")
-    elif isinstance(expected, int | float):
-        assert actual == pytest.approx(expected, rel=0, abs=within * (1 + abs(expected))), place
-    else:
-        assert actual == expected, place
 
 
 @pytest.mark.parametrize("path", sorted(CASES.glob("*.json")), ids=lambda path: path.stem)
