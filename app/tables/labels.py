@@ -26,8 +26,8 @@ _PADDING = " \t\r\n\x00\x1a\u00a0\u2009\u200b\u202f\u3000\ufeff"
 
 
 def tidy(text: str) -> str:
-    """Text without padding, and with accents composed as they look."""
-    return unicodedata.normalize("NFC", text.strip(_PADDING))
+    """Text without padding, with one kind of line end and accents composed as they look."""
+    return unicodedata.normalize("NFC", text.strip(_PADDING).replace("\r\n", "\n"))
 
 
 def canonical(label: Label) -> str:

@@ -199,7 +199,7 @@ class TrainingRows(Rows):
 
 
 def _means(x: Matrix, weights: Floats) -> Floats:
-    means = weights @ x / weights.sum()
+    means = (weights / weights.sum()) @ x
     gappy = np.flatnonzero(np.isnan(means))
     means[gappy] = column_fills(x[:, gappy], weights)
     return means

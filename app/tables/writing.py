@@ -53,14 +53,15 @@ def frame_of(table: Table, rows: Ints | None) -> pl.DataFrame:
     cells = table.gather(np.arange(len(table.names)), rows)
     columns = []
     for name, values in zip(table.names, cells.T, strict=True):
-        series = pl.Series(name, values, nan_to_null=True)
+        # Named last, since polars takes a name such as * or ^a$ for a pattern.
+        series = pl.Series(values, nan_to_null=True)
         if table.is_coded(name):
-            series = pl.Series(name, table.levels(name), pl.String).gather(series.cast(pl.UInt32))
+            series = pl.Series(table.levels(name), dtype=pl.String).gather(series.cast(pl.UInt32))
         elif table.type_of(name) == "boolean":
             series = series.cast(pl.Boolean)
         elif not (np.abs(values) >= LARGEST_EXACT).any() and not (values > np.floor(values)).any():
             series = series.cast(pl.Int64)
-        columns.append(series)
+        columns.append(series.alias(name))
     return pl.DataFrame(columns)
 
 
@@ -86,7 +87,8 @@ def write_csv(frame: pl.DataFrame, file: IO[bytes]) -> None:
     missing = "NA" if frame.width == 1 else ""
     header = _as_text(pl.Series(frame.columns, dtype=pl.String))
     pl.DataFrame([header.to_list()], orient="row").write_csv(file, include_header=False)
-    safe = frame.with_columns(_as_text(column) for column in frame if column.dtype == pl.String)
+    columns = (column.alias(str(j)) for j, column in enumerate(frame))
+    safe = pl.DataFrame(_as_text(each) if each.dtype == pl.String else each for each in columns)
     safe.write_csv(file, include_header=False, null_value=missing)
 
 

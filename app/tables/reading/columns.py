@@ -98,6 +98,8 @@ def table_from_frame(
 ) -> Table:
     """Float columns are taken as they are, and text columns are read as cells."""
     dtypes = frame.dtypes
+    # polars takes a name such as * or ^a$ for a pattern.
+    frame.columns = list(map(str, range(frame.width)))
     text_columns = set(reading.options.text_columns)
     if set(dtypes) == {pl.Float64} and not text_columns:
         dense = frame.to_numpy(order="fortran", writable=True)

@@ -1,72 +1,66 @@
-"""The process that `isolated` starts. It takes a folder a line, and ends when its input does.
+"""The process that `isolated` starts. It answers a JSON request a line until its input ends.
 
-Any fault in a file ends it too. Each format imports only the library that it needs.
+A damaged file ends it too.
 """
 
 import json
-import os
 import sys
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
+
+import fastexcel
+import polars as pl
 
 from app.problems import Problem, listed, suggestion
 from app.tables.reading.options import Limits, Reading, ReadOptions
-
-if TYPE_CHECKING:
-    import fastexcel
-    import polars as pl
 
 # A sheet with under this share of the largest one's cells is taken for notes.
 _TABLE_SHARE = 0.1
 _MOST_SHEETS_COMPARED = 8
 
 
-def _decode(folder: Path) -> None:
-    request = json.loads((folder / "request").read_text())
-    reading = Reading(
-        ReadOptions.model_construct(sheet=request["sheet"]), Limits(**request["limits"])
-    )
-    decode = {"xlsx": _xlsx, "parquet": _parquet, "arrow": _arrow, "mtx": _matrix_market}
-    try:
-        decode[request["format"]](folder / "input", folder / "output", reading)
-        report: dict[str, object] = {"found": reading.found, "warnings": reading.warnings}
-    except Problem as problem:
-        report = {"problem": problem.detail, "status": problem.status, "place": problem.place}
-    (folder / "draft").write_text(json.dumps(report))
-    (folder / "draft").rename(folder / "report")
-
-
-def _parquet(source: Path, target: Path, reading: Reading) -> None:
-    import polars as pl
-
-    _unpack(pl.scan_parquet(source, glob=False), target, reading)
-
-
-def _arrow(source: Path, target: Path, reading: Reading) -> None:
-    import polars as pl
-
+def scan_columnar(source: Path, file_format: str) -> pl.LazyFrame:
+    if file_format == "parquet":
+        return pl.scan_parquet(source, glob=False)
     with source.open("rb") as file:
-        is_stream = file.read(6) != b"ARROW1"
-    frame = pl.read_ipc_stream(source).lazy() if is_stream else pl.scan_ipc(source, glob=False)
-    _unpack(frame, target, reading)
+        if file.read(6) == b"ARROW1":
+            return pl.scan_ipc(source, glob=False)
+    return pl.read_ipc_stream(source).lazy()
 
 
-def _unpack(scan: "pl.LazyFrame", target: Path, reading: Reading) -> None:
-    import polars as pl
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    options = ReadOptions.model_construct(sheet=request["sheet"])
+    reading = Reading(options, Limits(**request["limits"]))
+    source, target = Path(request["folder"], "input"), Path(request["folder"], "output")
+    try:
+        if request["format"] == "xlsx":
+            _xlsx(source, target, reading)
+        elif request["format"] == "mtx":
+            _matrix_market(source, target, reading)
+        else:
+            _try_out(scan_columnar(source, request["format"]), reading)
+    except Problem as problem:
+        return {"problem": problem.detail, "status": problem.status, "place": problem.place}
+    return {"found": reading.found, "warnings": reading.warnings}
 
+
+def _try_out(scan: pl.LazyFrame, reading: Reading) -> None:
     reading.limits.check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
     frame = scan.collect()
+    reading.limits.check_shape(*frame.shape)
     # Rows can share one long text in the file, but each is read on its own.
-    lengths = frame.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())
-    reading.limits.check_unpacked(sum(lengths.row(0)) if lengths.width else 0)
-    frame.write_ipc(target)
+    reading.limits.check_unpacked(_text_bytes(frame))
+
+
+def _text_bytes(frame: pl.DataFrame) -> int:
+    texts = (
+        frame.to_series(j).alias("") for j, dtype in enumerate(frame.dtypes) if dtype == pl.String
+    )
+    return sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts)
 
 
 def _xlsx(source: Path, target: Path, reading: Reading) -> None:
-    import fastexcel
-    import polars as pl
-
     with zipfile.ZipFile(source) as archive:
         reading.limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
         if "xl/workbook.xml" not in archive.namelist():
@@ -86,12 +80,12 @@ def _xlsx(source: Path, target: Path, reading: Reading) -> None:
         )
         for text, number in zip(texts, numbers.to_polars(), strict=True)
     )
-    reading.limits.check_unpacked(sum(text.str.len_bytes().cast(pl.Int64).sum() for text in cells))
+    reading.limits.check_unpacked(_text_bytes(cells))
     cells.write_csv(target, include_header=False)
 
 
-def _sheet(workbook: "fastexcel.ExcelReader", reading: Reading) -> "fastexcel.ExcelSheet":
-    def load(name: str) -> "fastexcel.ExcelSheet":
+def _sheet(workbook: fastexcel.ExcelReader, reading: Reading) -> fastexcel.ExcelSheet:
+    def load(name: str) -> fastexcel.ExcelSheet:
         return workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
 
     names, asked = workbook.sheet_names, reading.options.sheet
@@ -116,6 +110,7 @@ def _sheet(workbook: "fastexcel.ExcelReader", reading: Reading) -> "fastexcel.Ex
 
 
 def _matrix_market(source: Path, target: Path, reading: Reading) -> None:
+    # Imported here, as they would double the time to start for every other format.
     import numpy as np
     from scipy.io import mminfo, mmread
 
@@ -141,5 +136,5 @@ def _matrix_market(source: Path, target: Path, reading: Reading) -> None:
 
 
 if __name__ == "__main__":
-    for line in sys.stdin.buffer:
-        _decode(Path(os.fsdecode(line.rstrip(b"\n"))))
+    for line in sys.stdin:
+        print(json.dumps(_answer(json.loads(line))), flush=True)

@@ -5,20 +5,17 @@ import re
 import zlib
 from typing import IO
 
-import polars as pl
-
 from app.problems import Problem
 from app.tables.reading.columns import column_names, table_from_frame
+from app.tables.reading.decoders import scan_columnar
 from app.tables.reading.delimited import read_delimited
-from app.tables.reading.isolated import damaged, decoded
+from app.tables.reading.isolated import decoded
 from app.tables.reading.json_rows import is_json_lines, parse_json, read_json_lines, table_from_json
 from app.tables.reading.options import Format, Reading
 from app.tables.reading.sparse import read_matrix_market, read_svmlight
 from app.tables.reading.text import (
-    SPOOL_BYTES,
     as_utf8,
     chunks_of,
-    for_polars,
     head_of,
     scratch_file,
     size_of,
@@ -26,7 +23,6 @@ from app.tables.reading.text import (
 from app.tables.table import Table
 
 _GZIP = b"\x1f\x8b"
-_LZ4, _ZSTD = b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd"
 _BINARY: dict[bytes, Format] = {
     b"PAR1\x15": "parquet",
     b"ARROW1\0\0": "arrow",
@@ -36,7 +32,7 @@ _BINARY: dict[bytes, Format] = {
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
     _GZIP: "compressed twice",
-    _ZSTD: "compressed with zstd",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"BZh9": "compressed with bzip2",
     b"\xfd7zXZ": "compressed with xz",
     b"X\n\0\0": "an R data file",
@@ -98,7 +94,7 @@ def _read_unzipped(file: IO[bytes], reading: Reading) -> Table:
     file_format = asked or next((f for magic, f in _BINARY.items() if head.startswith(magic)), None)
     if file_format == "xlsx":
         use_format(file_format, reading)
-        with decoded(file, file_format, reading) as cells:
+        with decoded(file, file_format, reading) as folder, (folder / "output").open("rb") as cells:
             return read_delimited(cells, reading, ",")
     if file_format in ("parquet", "arrow"):
         use_format(file_format, reading)
@@ -146,20 +142,7 @@ def _text_format(head: bytes) -> Format:
 
 
 def _read_columnar(file: IO[bytes], file_format: Format, reading: Reading) -> Table:
-    if file_format == "arrow" and size_of(file) <= SPOOL_BYTES:
-        data = file.read()
-        as_series = pl.Series([data])
-        # With no compressed buffer in it, it is as large as it looks, and needs no other process.
-        if not (as_series.bin.contains(_LZ4).item() or as_series.bin.contains(_ZSTD).item()):
-            try:
-                frame = (pl.read_ipc if data.startswith(b"ARROW1") else pl.read_ipc_stream)(data)
-                return _from_frame(frame, reading)
-            except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-                raise damaged(file_format) from None
-    with decoded(file, file_format, reading) as plain:
-        return _from_frame(pl.read_ipc(for_polars(plain)), reading)
-
-
-def _from_frame(frame: pl.DataFrame, reading: Reading) -> Table:
-    reading.limits.check_shape(*frame.shape)
+    # Once a decoder has survived the file, reading it again is quicker than taking its copy.
+    with decoded(file, file_format, reading) as folder:
+        frame = scan_columnar(folder / "input", file_format).collect()
     return table_from_frame(frame, column_names(frame.columns, reading), reading)

@@ -48,7 +48,7 @@ def _first_wide_row(rows: Sequence[list[str]]) -> int:
     width = min(max(filled), length)
     first_full = next(i for i, count in enumerate(filled) if count >= width)
     for i, row in enumerate(rows[: min(first_full, MOST_ROWS_ABOVE_HEADER)]):
-        names_rows = filled[i] == width - 1 and (not row[0] or len(row) == length - 1)
+        names_rows = 0 < filled[i] == width - 1 and (not row[0] or len(row) == length - 1)
         if names_rows and _is_above_data(rows, i):
             return i
         if 2 * filled[i] > width and 0 not in filled[i:first_full]:
@@ -60,7 +60,7 @@ def _first_wide_row(rows: Sequence[list[str]]) -> int:
 
 
 def _is_above_data(rows: Sequence[list[str]], i: int) -> bool:
-    return any(rows[i]) and i + 1 < len(rows) and any(map(is_number, rows[i + 1]))
+    return i + 1 < len(rows) and any(map(is_number, rows[i + 1]))
 
 
 def _is_words(row: list[str]) -> bool:

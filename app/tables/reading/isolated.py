@@ -1,12 +1,11 @@
 """Decoding packed formats in a process of their own.
 
-A few kilobytes of xlsx, Parquet or Arrow can ask their decoder for any amount of memory, and a
-decoder that is refused it aborts its process. That must not be the API.
+A few kilobytes of xlsx, Parquet or Arrow, or one damaged byte, can ask a decoder for any amount of
+memory, and one that is refused it aborts its process. That must not be the API.
 """
 
 import atexit
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -14,6 +13,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from selectors import EVENT_READ, PollSelector
 from tempfile import TemporaryDirectory
 from typing import IO
 
@@ -26,7 +26,7 @@ from app.tables.reading.text import chunks_of
 _MOST_SECONDS = 300
 # What the interpreter and its libraries take before they read anything.
 _START_BYTES = 256 << 20
-_CHECK_SECONDS = 0.002
+_CHECK_SECONDS = 0.005
 _NAMES = {"xlsx": "xlsx", "parquet": "Parquet", "arrow": "Arrow", "mtx": "Matrix Market"}
 
 # Bounds the memory of all decoders together.
@@ -36,58 +36,62 @@ _idle: list[psutil.Popen] = []
 
 
 @contextmanager
-def decoded(file: IO[bytes], file_format: str, reading: Reading) -> Iterator[IO[bytes]]:
-    """What `decoders` makes of a file: plain Arrow, CSV or numpy arrays."""
+def decoded(file: IO[bytes], file_format: str, reading: Reading) -> Iterator[Path]:
+    """A folder with the file as `input` and, as `output`, what `decoders` makes of it."""
     with TemporaryDirectory(prefix="riata-") as name:
         folder = Path(name)
         with (folder / "input").open("wb") as copy:
             copy.writelines(chunks_of(file))
         request = {
+            "folder": name,
             "format": file_format,
             "sheet": reading.options.sheet,
             "limits": vars(reading.limits),
         }
-        (folder / "request").write_text(json.dumps(request))
         with _turns:
-            _run(folder, _START_BYTES + 2 * reading.limits.file_bytes)
-        if not (folder / "report").exists():
-            raise damaged(file_format)
-        report = json.loads((folder / "report").read_text())
+            answer = _ask(
+                json.dumps(request).encode(), _START_BYTES + 2 * reading.limits.file_bytes
+            )
+        if not answer:
+            raise _damaged(file_format)
+        report = json.loads(answer)
         if "problem" in report:
             raise Problem(report["problem"], report["status"], **report["place"])
         reading.found |= report["found"]
         reading.warnings += report["warnings"]
-        with (folder / "output").open("rb") as output:
-            yield output
+        yield folder
 
 
-def damaged(file_format: str) -> Problem:
+def _damaged(file_format: str) -> Problem:
     return Problem(
         f"The file cannot be read as {_NAMES[file_format]}: it is damaged, cut short or "
         "encrypted, or it claims an impossible size. Save it again, or send it as CSV."
     )
 
 
-def _run(folder: Path, most_bytes: int) -> None:
-    """Have a decoder work on `folder`. It leaves a report there unless it dies."""
+def _ask(request: bytes, most_bytes: int) -> bytes:
+    """A decoder's answer; nothing if it died."""
     decoder = _take_decoder()
     deadline = time.monotonic() + _MOST_SECONDS
-    is_reusable = False
+    answer, is_reusable = b"", False
     try:
-        with suppress(psutil.NoSuchProcess, BrokenPipeError):
-            decoder.stdin.write(os.fsencode(folder) + b"\n")
-            while not (folder / "report").exists() and decoder.poll() is None:
+        with suppress(psutil.NoSuchProcess, BrokenPipeError), PollSelector() as selector:
+            decoder.stdin.write(request + b"\n")
+            decoder.stdin.flush()
+            selector.register(decoder.stdout, EVENT_READ)
+            while not selector.select(_CHECK_SECONDS):
                 if decoder.memory_info().rss > most_bytes:
                     raise _over_limit(f"{most_bytes:,} bytes of memory")
                 if time.monotonic() > deadline:
                     raise _over_limit(f"{_MOST_SECONDS} seconds")
-                time.sleep(_CHECK_SECONDS)
-            is_reusable = decoder.poll() is None and decoder.memory_info().rss < _START_BYTES
+            answer = decoder.stdout.readline()
+            is_reusable = bool(answer) and decoder.memory_info().rss < _START_BYTES
     finally:
         if is_reusable:
             _idle.append(decoder)
         else:
             _stop(decoder)
+    return answer
 
 
 def _take_decoder() -> psutil.Popen:
@@ -99,14 +103,14 @@ def _take_decoder() -> psutil.Popen:
     return psutil.Popen(
         [sys.executable, "-m", "app.tables.reading.decoders"],
         cwd=Path(__file__).parents[3],
-        bufsize=0,
         stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
     )
 
 
 def _stop(decoder: psutil.Popen) -> None:
-    with decoder, suppress(psutil.NoSuchProcess):
+    with suppress(BrokenPipeError), decoder, suppress(psutil.NoSuchProcess):
         decoder.kill()
 
 

@@ -50,7 +50,7 @@ def read_svmlight(file: IO[bytes], reading: Reading) -> Table:
 
 def read_matrix_market(file: IO[bytes], reading: Reading) -> Table:
     """Column 7 is `x7`."""
-    with decoded(file, "mtx", reading) as result, np.load(result) as arrays:
+    with decoded(file, "mtx", reading) as folder, np.load(folder / "output") as arrays:
         if "dense" in arrays:
             dense = np.asfortranarray(arrays["dense"], float)
             return Table(numbered_names(dense.shape[1]), dense, named=False)

@@ -100,7 +100,7 @@ def test_the_account_says_how_the_file_was_read():
         ("NaN,NaN,NaN", (None, None, "NaN")),
         ("1,2.5 ,x ", (1, 2.5, "x")),
         ('1,2.5,5" disc', (1, 2.5, '5" disc')),
-        ('1,2.5,"a,\nb"', (1, 2.5, "a,\nb")),
+        ('1,2.5,"a,\r\nb"', (1, 2.5, "a,\nb")),
         ("12345678901234567891,2.5,x", ("12345678901234567891", 2.5, "x")),
     ],
 )
@@ -167,6 +167,7 @@ def test_row_names_are_kept_apart(text):
     [
         ("x\n1\n\nNA\n2\n\n", [1, None, None, 2]),
         ('x\n1\n""\n', [1, None]),
+        ("\nx\n1\n", [1]),
         ("x\n1,5\n2\n", [1.5, 2]),
         ("x\nNew York\nMalmö\n", ["New York", "Malmö"]),
     ],

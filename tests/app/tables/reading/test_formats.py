@@ -12,6 +12,7 @@ from scipy.io import mmwrite
 from scipy.sparse import random_array
 
 from app.tables.reading.options import Limits
+from app.tables.writing import write_csv
 from tests.app.tables.helpers import cells, read, read_with_account, refusal, stored
 
 COLUMNS = {
@@ -96,6 +97,13 @@ def test_typed_columns_keep_their_meaning():
     assert any("'tags' was left out" in warning for warning in reading.warnings)
 
 
+def test_names_that_polars_takes_for_patterns_are_only_names():
+    columns = {"*": ["=a", "b"], "^a$": [1, 2], "^.*$": [True, False]}
+    frame = pl.DataFrame(columns)
+    for content in (written(frame.write_parquet), written(lambda file: write_csv(frame, file))):
+        assert {**cells(read(content)), "*": ["=a", "b"]} == columns
+
+
 def test_the_sheet_with_the_table_is_found_or_chosen():
     data = [["y", "day"], *([i, datetime.date(2024, 1, 31)] for i in range(30))]
     content = workbook(Notes=[["Read me"], ["first"]], Data=data, Other=[["z"], [1]])
@@ -154,6 +162,15 @@ def test_json_cells_of_mixed_types():
 )
 def test_a_faulty_file_gets_its_cause(content, words):
     assert words in refusal(read, content).detail
+
+
+def test_a_file_that_aborts_its_decoder_leaves_the_reader_working():
+    stream = written(pl.DataFrame({"a": np.arange(1000.0)}).write_ipc_stream)
+    length = (8000).to_bytes(8, "little")
+    assert length in stream
+    problem = refusal(read, stream.replace(length, (2**50).to_bytes(8, "little")))
+    assert "cannot be read as Arrow" in problem.detail
+    assert read(stream).n_rows == 1000
 
 
 def test_svmlight_is_stored_sparse():
