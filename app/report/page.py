@@ -35,18 +35,14 @@ def render_report(
     kind = _words(spec["kind"])
     dataset = f"{dataset_name} ({spec['dataset']})" if dataset_name else spec["dataset"]
     roles = {_words(field): _described(spec[field]) for field in _ROLES if spec.get(field)}
-    summary = {
-        _words(field): _described(value)
-        for field, value in fit.summary().model_dump().items()
-        if value not in (None, [], {}) and field not in _ROLES
-    }
+    spec = {"kind": spec["kind"], "dataset": spec["dataset"]} | spec
     spec_lines = [f"  {_json(field)}: {_json(value)}" for field, value in spec.items()]
     return _template().render(
         title=spec.get("name") or kind,
         kind=kind,
         model_id=model_id,
         facts={"Dataset": dataset, **roles},
-        summary=summary,
+        summary=_figures(fit.summary()),
         warnings=warnings,
         findings=findings,
         plots=[(plot, base64.b64encode(render(plot, "svg")).decode()) for plot in plots],
@@ -69,13 +65,26 @@ def _template() -> "Template":
     return environment.get_template("page.html")
 
 
+def _figures(summary: Schema) -> dict[str, str]:
+    """The summary's values, each under its field's title or else its name."""
+    titles = {
+        field.alias or name: field.title for name, field in type(summary).model_fields.items()
+    }
+    return {
+        titles.get(name) or _words(name): _described(value)
+        for name, value in summary.model_dump().items()
+        if value not in (None, [], {}) and name not in _ROLES
+    }
+
+
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
 def _words(field: str) -> str:
     """A field's name as a label: `n_rows` gives "Rows"."""
-    return field.removeprefix("n_").replace("_", " ").capitalize()
+    words = field.removeprefix("n_").capitalize().split("_")
+    return " ".join("CV" if word.lower() == "cv" else word for word in words)
 
 
 def _described(value: Any) -> str:

@@ -20,17 +20,17 @@ class ElasticNetSummary(Schema):
     """The kind of response."""
     classes: list[Label] | None
     """The labels of a `binomial` or `multinomial` response."""
-    event: Label | None
+    event: Label | None = Field(title="Event label")
     """The label whose probability (`binomial`) or hazard (`cox`) is modelled."""
     n_rows: int
     """The rows that were fitted."""
-    n_dropped: int
+    n_dropped: int = Field(title="Rows dropped")
     """The rows left out for missing values."""
-    n_filled: int
+    n_filled: int = Field(title="Rows filled in")
     """The rows in which a missing value was filled in."""
     n_columns: int
     """The features, after categories and interactions are expanded."""
-    n_selected: int | None
+    n_selected: int | None = Field(title="Columns selected")
     """The columns with a non-zero coefficient at `lambda.min`, or in a single fit."""
     n_lambdas: int
     """The length of the path."""
