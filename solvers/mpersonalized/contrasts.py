@@ -16,7 +16,8 @@ from solvers.progress import Progress
 PROPENSITY_FLOOR = 0.01
 # With fewer rows, or fewer of either class, cross-validation cannot tell one lasso from another.
 FEWEST_ROWS, FEWEST_OF_A_CLASS = 10, 3
-_LAMBDAS = 10
+# With so few values, a path as deep as the engine's default would spend half of them on overfitting.
+_LAMBDAS, _LAMBDA_MIN_RATIO = 10, 0.01
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _regress(
     family: elastic_net.Family = "binomial" if binary else "gaussian"
     folds = None
     if penalised:
-        engine = elastic_net.Settings(family, nlambda=_LAMBDAS)
+        engine = elastic_net.Settings(family, nlambda=_LAMBDAS, lambda_min_ratio=_LAMBDA_MIN_RATIO)
         folds = assign_folds(
             len(rows),
             settings.contrast_folds,
