@@ -83,7 +83,7 @@ class Dataset(DatasetEntry):
     warnings: list[str]
     """What was left out, and the columns that may not be what they seem."""
     columns: list[DatasetColumn]
-    """Every column, in order."""
+    """Every column, in order; of a sparse table, the first 200,000."""
 
 
 class DatasetRows(Schema):

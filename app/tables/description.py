@@ -8,6 +8,7 @@ from app.schema import Schema
 from app.tables.labels import ColumnType
 from app.tables.table import Table
 
+_MOST_COLUMNS = 200_000
 _MOST_LEVELS = 20
 _MOST_WARNINGS = 20
 _LONGEST_LABEL = 200
@@ -35,13 +36,14 @@ class DatasetColumn(Schema):
 
 
 def describe_columns(table: Table) -> list[dict[str, Any]]:
-    """A `DatasetColumn` for each column, as plain values since there may be a million."""
+    """Each a `DatasetColumn`, as plain values since there may be very many."""
     summary = table.summary
+    count = max(table.n_dense, _MOST_COLUMNS)
     figures = (summary.n_missing, summary.minimum, summary.maximum, summary.mean)
     columns = [
         {"name": name, "type": "number", "n_missing": gaps, "min": low, "max": high, "mean": mean}
         for name, gaps, low, high, mean in zip(
-            table.names, *(figure.tolist() for figure in figures), strict=True
+            table.names[:count], *(figure[:count].tolist() for figure in figures), strict=True
         )
     ]
     for name, kind in table.types.items():

@@ -32,6 +32,8 @@ _SAMPLE_CELLS = 50_000
 _FEWEST_SAMPLE_ROWS = 8
 _MOST_SAMPLE_ROWS = 3 * MOST_ROWS_ABOVE_HEADER
 _MOST_VOTES = 5000
+# The rows of a sheet, all of which Excel may write.
+_MOST_EMPTY_ROWS = 1 << 20
 _LONGEST_LINE = 16 << 20
 # Below this size, the careful reading costs nothing to speak of.
 _SMALL_BYTES = 64 << 10
@@ -42,7 +44,6 @@ _FENCE = re.compile(r"```\w*")
 
 def read_delimited(file: IO[bytes], reading: Reading, separator: str | None = None) -> Table:
     n_lines = _count(file, "\n") or _count(file, "\r")
-    reading.limits.check_shape(n_lines - MOST_ROWS_ABOVE_HEADER, 1)
     if separator is None:
         separator = reading.found["separator"] = _separator(file, reading)
         reading.point_is_decimal = False
@@ -261,6 +262,10 @@ def _checked(
         # In a table of one column, "" or a blank line among the rows is a missing value.
         if _is_fence(row) or not (any(map(str.strip, row)) or (width == 1 and row == [""])):
             gap += 1
+            if gap + n_empty > _MOST_EMPTY_ROWS:
+                raise Problem(
+                    f"The file is over the limit of {_MOST_EMPTY_ROWS:,} empty rows.", 413
+                )
             continue
         if width == 1:
             yield from [[""]] * gap
@@ -278,7 +283,7 @@ def _checked(
                     row=count,
                 )
             row = (row + [""] * width)[:width]
-        if count % 1000 == 0:
+        if count % 1000 == 0:  # Mixed line ends can hide rows from the first count.
             reading.limits.check_shape(count, width)
         yield row
     if n_empty:

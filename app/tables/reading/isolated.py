@@ -21,11 +21,13 @@ import psutil
 
 from app.problems import Problem
 from app.tables.reading.options import Reading
-from app.tables.reading.text import chunks_of
+from app.tables.reading.text import chunks_of, size_of
 
 _MOST_SECONDS = 300
 # What the interpreter and its libraries take before they read anything.
 _START_BYTES = 256 << 20
+# No table of real data takes this many times its file's size.
+_MOST_GROWTH = 1000
 _CHECK_SECONDS = 0.005
 _NAMES = {"xlsx": "xlsx", "parquet": "Parquet", "arrow": "Arrow", "mtx": "Matrix Market"}
 
@@ -48,10 +50,9 @@ def decoded(file: IO[bytes], file_format: str, reading: Reading) -> Iterator[Pat
             "sheet": reading.options.sheet,
             "limits": vars(reading.limits),
         }
+        allowance = min(2 * reading.limits.file_bytes, _START_BYTES + _MOST_GROWTH * size_of(file))
         with _turns:
-            answer = _ask(
-                json.dumps(request).encode(), _START_BYTES + 2 * reading.limits.file_bytes
-            )
+            answer = _ask(json.dumps(request).encode(), _START_BYTES + allowance)
         if not answer:
             raise _damaged(file_format)
         report = json.loads(answer)

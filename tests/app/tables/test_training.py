@@ -39,7 +39,7 @@ def test_interactions_are_products_of_design_columns():
     assert encoding.features == ["age", "sex", "site"]
     assert encoding.names[:4] == ["age", "sex[male]", "age:sex[male]", "site[a]:age"]
     male = SEX == "male"
-    expected = [AGE, male, AGE * male, *(AGE * (SITE == site) for site in "abc")]
+    expected = [AGE, male, AGE * male, *(AGE * (site == SITE) for site in "abc")]
     np.testing.assert_array_equal(x, np.column_stack(expected))
 
 

@@ -228,3 +228,7 @@ def test_a_wrong_option_is_refused(options, words):
 def test_dates_are_known_and_left_as_written(date):
     table = read(f"a,when\n1,{date}\n")
     assert (table.type_of("when"), table.levels("when")) == ("date", [date])
+
+
+def test_a_file_of_little_but_empty_rows_is_refused():
+    assert refusal(read, "a,b\n1,2\n" + "\n" * 1_100_000).status == 413
