@@ -25,8 +25,13 @@ def celery_app(settings: Settings) -> Celery:
     app.conf.update(task_default_queue=_QUEUE, task_ignore_result=True, task_publish_retry=False)
     if settings.broker_url:
         url = settings.broker_url.get_secret_value()
-        # Without these a frozen Redis holds its callers for half a minute.
-        options: dict[str, Any] = {"socket_timeout": 2, "socket_connect_timeout": 2}
+        options: dict[str, Any] = {
+            # Without these a frozen Redis holds its callers for half a minute.
+            "socket_timeout": 2,
+            "socket_connect_timeout": 2,
+            # Each acknowledgement that Redis missed would idle one pool process for good.
+            "ack_emulation": False,
+        }
     else:
         url = "filesystem://localhost"
         app.conf.broker_transport = "app.file_broker:Transport"

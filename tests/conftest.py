@@ -6,8 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 
+from tests.harness.deployments import Deployment  # noqa: E402
 from tests.harness.processes import ROOT, Riata  # noqa: E402
-from tests.harness.servers import PostgreSQL, Redis  # noqa: E402
+from tests.harness.servers import PostgreSQL  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -42,20 +43,14 @@ def postgresql():
         yield server
 
 
-@pytest.fixture
-def redis_server():
-    with Redis() as server:
-        yield server
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = _skip_fails_in_ci((yield))
-    riata = item.funcargs.get("service")
-    if report.failed and riata:
-        trouble = [line for line in riata.logs() if line["level"] != "info"][-3:]
-        text = "\n".join(line.get("exception") or str(line) for line in trouble)
-        report.sections.append(("The service's last warnings and errors", text))
+    for fixture in item.funcargs.values() if report.failed else ():
+        if isinstance(fixture, Riata | Deployment):
+            trouble = [line for line in fixture.logs() if line["level"] != "info"][-8:]
+            text = "\n".join(line.get("exception") or str(line) for line in trouble)
+            report.sections.append(("The service's last warnings and errors", text))
     return report
 
 

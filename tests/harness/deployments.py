@@ -69,9 +69,9 @@ class Deployment(ExitStack):
         expected = 2 if self.mode == "team" else 1
         wait_until(lambda: self.client.get("/readyz").json().get("workers") == expected)
 
-    def logs(self, event, model_id):
+    def logs(self, event=None, model_id=None):
         lines = [line for riata in self.processes for line in riata.logs(event)]
-        ours = [line for line in lines if line.get("model_id") == model_id]
+        ours = [line for line in lines if model_id in (None, line.get("model_id"))]
         return sorted(ours, key=lambda line: line["timestamp"])
 
     def spec(self, **fields):
