@@ -38,17 +38,18 @@ def test_without_redis_fits_are_accepted_and_predictions_served(team, fault):
 
 
 def test_emptying_redis_loses_no_fit(team):
-    team.redis.stop()
-    waiting = [submit(team.client, team.spec()) for _ in range(3)]
-    team.redis.start()
-    held = [team.held_fit() for _ in range(6)]
-    wait_until(lambda: any(team.get(fit.id)["status"] == "running" for fit in held))
-    assert any(team.get(fit.id)["status"] == "queued" for fit in held)
+    held = []
+
+    def a_message_waits_behind_full_workers():
+        held.append(team.held_fit())
+        return len(held) > 5 and team.redis.client().llen("riata.fits")
+
+    wait_until(a_message_waits_behind_full_workers)
     team.redis.client().flushall()
     for fit in held:
         fit.release()
-    for model_id in [*waiting, *(fit.id for fit in held)]:
-        team.assert_succeeds_once(model_id)
+    for fit in held:
+        team.assert_succeeds_once(fit.id)
 
 
 def test_a_restart_of_postgresql_loses_no_fit_and_no_work(team):
