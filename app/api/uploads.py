@@ -1,6 +1,6 @@
 """A file sent as the multipart field `file` or as the raw body."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -64,7 +64,7 @@ class _FormParser(MultiPartParser):
 
 @asynccontextmanager
 async def _form_file(request: Request, limit: int) -> AsyncIterator[Upload]:
-    async def chunks() -> AsyncIterator[bytes]:
+    async def chunks() -> AsyncGenerator[bytes, None]:
         try:
             async for chunk in body_chunks(request, limit + _FORM_BYTES):
                 yield chunk

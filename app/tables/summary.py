@@ -21,7 +21,7 @@ _SAMPLE_LEVELS = 1000
 _UNNAMED = re.compile(r"\(column [0-9]+\)")
 # A number as it is displayed: with a bound, a unit, a currency or grouped digits.
 _DRESSED_NUMBER = re.compile(
-    r"[-+\u2212(<>=\u2264\u2265~$\u20ac\u00a3\u00a5 ]*[0-9][0-9.,'\u2019\s]*(?:[eE][-+]?[0-9]+)?"
+    r"[-+\u2212(<>=\u2264\u2265~$\u20ac\u00a3\u00a5 ]*[0-9][0-9.,'\u2019\s]{0,40}(?:[eE][-+]?[0-9]+)?"
     r"(?:[-%)*$\u20ac\u00a3\s]*|\s[^\s0-9]{1,8})"
 )
 
@@ -67,10 +67,10 @@ def summarise(
         head = dense[:_FEWEST_FOR_ID]
         may_count = (head == np.round(head)).all(axis=0)
         may_count &= maximum[:n_dense] >= minimum[:n_dense] + n_rows - 1
-        for j in np.flatnonzero(may_count):
+        for j in np.flatnonzero(may_count).tolist():
             if names[j] not in types and _counts_rows(dense[:, j], minimum[j], maximum[j]):
                 doubts[names[j]] = Doubt("id", f"Column '{names[j]}' counts the rows, like an id.")
-    for j in np.flatnonzero(np.isinf(minimum[:n_dense]) | np.isinf(maximum[:n_dense])):
+    for j in np.flatnonzero(np.isinf(minimum[:n_dense]) | np.isinf(maximum[:n_dense])).tolist():
         row = int(np.isinf(dense[:, j]).argmax()) + 1
         text = f"Column '{names[j]}' has an infinite value in row {row}."
         doubts[names[j]] = Doubt("infinite", text, row)
@@ -143,7 +143,7 @@ def _text_doubt(name: str, codes: Floats, levels: Sequence[str]) -> Doubt | None
         return Doubt("id", f"Column '{name}' is text that {often} repeats, like an id.")
     seen: dict[str, int] = {}
     for code, level in enumerate(levels):
-        twin = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), code)
+        twin = seen.setdefault(_plainest(level), code)
         if twin != code:
             usual, rare = (twin, code) if counts[twin] >= counts[code] else (code, twin)
             row = int((codes == rare).argmax()) + 1
@@ -155,6 +155,10 @@ def _text_doubt(name: str, codes: Floats, levels: Sequence[str]) -> Doubt | None
             )
             return Doubt("near_twins", text, row)
     return None
+
+
+def _plainest(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
 def _strays_among_numbers(levels: Sequence[str], counts: Ints) -> list[int]:

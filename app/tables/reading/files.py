@@ -41,9 +41,9 @@ _OTHER_FILES = {
     b"<stata_dta>": "a Stata file",
     b"%PDF": "a PDF document",
 }
-_JSON_START = re.compile(rb'\s*(?://.*\s*|```\w*\s*)*(?:\{\s*(?:["\'}]|\w+:|$)|\[\s*[\[{\]])')
+_JSON_START = re.compile(rb'\s*+(?://.*\s*|```\w*\s*)*+(?:\{\s*(?:["\'}]|\w+:|$)|\[\s*[\[{\]])')
 _SVMLIGHT_ROW = re.compile(
-    rb"(?:[ \t]*(?:[-+.\d]+[ \t]*)?(?:#.*)?\r?\n)*[^\s;,]+(?:[ \t]+qid:\S+)?[ \t]+\d+:[-+.\deE]+\s"
+    rb"(?:[ \t]*(?:[-+.\d]+[ \t]*)?(?:#.*)?\r?\n)*+[^\s;,]++(?:[ \t]+qid:\S+)?[ \t]+\d+:[-+.\deE]+\s"
 )
 _HEAD_BYTES = 4096
 # The formats that each option applies to; the options not listed apply to all that have cells.
@@ -70,10 +70,6 @@ def read_file(file: IO[bytes], reading: Reading) -> Table:
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise Problem("The gzip file is damaged or cut short.") from None
         return _read_unzipped(plain, reading)
-
-
-def starts_as_json(head: bytes) -> bool:
-    return _JSON_START.match(head) is not None
 
 
 def use_format(file_format: Format, reading: Reading) -> None:
@@ -136,7 +132,7 @@ def _read_text(file: IO[bytes], reading: Reading) -> Table:
 def _text_format(head: bytes) -> Format:
     if head[:14].lower() == b"%%matrixmarket":
         return "mtx"
-    if starts_as_json(head):
+    if _JSON_START.match(head):
         return "json"
     return "svmlight" if _SVMLIGHT_ROW.match(head + b"\n") else "csv"
 

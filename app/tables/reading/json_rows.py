@@ -21,7 +21,9 @@ def parse_json(text: bytes, where: str = "The JSON") -> Any:
     try:
         return from_json(text)
     except ValueError as error:
-        raise Problem(f"{where} is not valid: {error}.") from None
+        is_wrapped = text.lstrip().startswith((b"//", b"```"))
+        hint = " Remove the comment or code fence at its start." if is_wrapped else ""
+        raise Problem(f"{where} is not valid: {error}.{hint}") from None
 
 
 def is_json_lines(text: bytes) -> bool:
@@ -112,14 +114,13 @@ def _typed(rows: list[list], names: list[str], reading: Reading) -> TableBuilder
             take_others(i, row)
             pack(memory, i * step, *row)
     if len(rows) > 1:
-        for j in np.flatnonzero((np.abs(dense) >= LARGEST_EXACT).any(axis=0)):
-            others.setdefault(int(j), {})
+        for j in np.flatnonzero((np.abs(dense) >= LARGEST_EXACT).any(axis=0)).tolist():
+            others.setdefault(j, {})
     builder = TableBuilder(names, dense, reading)
     for j, cells in others.items():
         column = [cells.get(i, row[j]) for i, row in enumerate(rows)]
-        if all(isinstance(cell, list | dict) for cell in column if cell == cell and cell) and any(
-            isinstance(cell, list | dict) for cell in column
-        ):
+        types = {type(cell) for cell in column if cell is not None and cell == cell}
+        if types and types <= {list, dict}:
             builder.leave_out(j)
             continue
         texts: dict[str, int] = {}

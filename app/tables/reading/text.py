@@ -36,7 +36,7 @@ def head_of(file: IO[bytes], size: int) -> bytes:
     return head
 
 
-def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+def chunks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
     file.seek(0)
     return iter(lambda: file.read(CHUNK_BYTES), b"")
 

@@ -169,6 +169,8 @@ def with_cell(cells, cell):
         (with_cell(AGE, "-Inf"), "infinite value in row 7", 7, {"exclude": ["c"]}),
         (with_cell(SEX, "Male"), "'male', and 'Male' in row 7", 7, {"categorical": ["c"]}),
         (with_cell(SEX, "male."), "'male', and 'male.' in row 7", 7, {"categorical": ["c"]}),
+        (with_cell(["a b"] * N, "a\tb"), "how they are typed", 7, {"categorical": ["c"]}),
+        (with_cell(SEX, "\uff4dale"), "how they are typed", 7, {"categorical": ["c"]}),
         (range(101, 101 + N), "counts the rows", None, {"features": ["c"]}),
         (RNG.permutation(N), "counts the rows", None, {"formula": "y ~ c"}),
         ([f"P{i}" for i in range(N)], "never repeats", None, {"exclude": ["c"]}),

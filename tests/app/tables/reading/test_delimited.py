@@ -46,6 +46,8 @@ SAME = {
     "title from a sheet": lambda text: "Trial,,,,\n,,,,\n" + text,
     "title of two lines": lambda text: '"Trial\nfinal"\n' + text,
     "export details": lambda text: "Exported by,lab,3\nRows,3\n\n" + text,
+    "comment lines": lambda text: "# a note\r\n" * 40 + text,
+    "a rule of slashes": lambda text: "/" * 100 + "\n" + text,
     "group names": lambda text: "Patient,,Place,,\n" + text,
     "empty rows": lambda text: text.replace("false\n", "false\n\n  \n,,,,\n", 1) + "\n\n",
     "bare separators": lambda text: text + ",,,,\n,,,,\n",

@@ -137,8 +137,8 @@ def test_json_cells_of_mixed_types():
     ("content", "words"),
     [
         ('{"rows": [{"a": 1},]}', "trailing comma at line 1"),
-        ('// note\n{"rows": []}', "JSON is not valid"),
-        ('```json\n{"rows": []}\n```', "JSON is not valid"),
+        ('// note\n{"rows": []}', "comment"),
+        ('```json\n{"rows": []}\n```', "code fence"),
         ('{"a": 1}\n{"a": 2', "Line 2 is not valid"),
         ({"a": [1, 2], "b": [3, 4]}, "no `rows`"),
         ({"rows": [{"a": 1}], "s": 0.1}, "'s' beside `rows`"),
