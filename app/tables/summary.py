@@ -21,7 +21,8 @@ _SAMPLE_LEVELS = 1000
 _UNNAMED = re.compile(r"\(column [0-9]+\)")
 # A number as it is displayed: with a bound, a unit, a currency or grouped digits.
 _DRESSED_NUMBER = re.compile(
-    r"[-+\u2212(<>=\u2264\u2265~$\u20ac\u00a3\u00a5 ]*[0-9][0-9.,'\u2019\s]{0,40}(?:[eE][-+]?[0-9]+)?"
+    r"[-+\u2212(<>=\u2264\u2265~$\u20ac\u00a3\u00a5 ]*[0-9][0-9.,'\u2019\s]{0,40}"
+    r"(?:[eE][-+]?[0-9]+)?"
     r"(?:[-%)*$\u20ac\u00a3\s]*|\s[^\s0-9]{1,8})"
 )
 

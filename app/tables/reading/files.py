@@ -43,7 +43,8 @@ _OTHER_FILES = {
 }
 _JSON_START = re.compile(rb'\s*+(?://.*\s*|```\w*\s*)*+(?:\{\s*(?:["\'}]|\w+:|$)|\[\s*[\[{\]])')
 _SVMLIGHT_ROW = re.compile(
-    rb"(?:[ \t]*(?:[-+.\d]+[ \t]*)?(?:#.*)?\r?\n)*+[^\s;,]++(?:[ \t]+qid:\S+)?[ \t]+\d+:[-+.\deE]+\s"
+    rb"(?:[ \t]*(?:[-+.\d]+[ \t]*)?(?:#.*)?\r?\n)*+"
+    rb"[^\s;,]++(?:[ \t]+qid:\S+)?[ \t]+\d+:[-+.\deE]+\s"
 )
 _HEAD_BYTES = 4096
 # The formats that each option applies to; the options not listed apply to all that have cells.

@@ -44,7 +44,8 @@ def find_header(rows: Sequence[list[str]], reading: Reading) -> Header:
 def _first_wide_row(rows: Sequence[list[str]]) -> int:
     """Titles and export details fill few cells, or fewer cells and then leave a gap."""
     filled = [len(row) - row.count("") for row in rows]
-    length = Counter(len(row) for row in rows[::-1] if any(row)).most_common(1)[0][0]
+    last_lengths = [len(row) for row in rows if any(row)][-5:]
+    length = Counter(reversed(last_lengths)).most_common(1)[0][0]
     width = min(max(filled), length)
     first_full = next(i for i, count in enumerate(filled) if count >= width)
     for i, row in enumerate(rows[: min(first_full, MOST_ROWS_ABOVE_HEADER)]):
