@@ -20,7 +20,7 @@ from app.kinds.elastic_net.spec import ElasticNetSpec
 from app.problems import Problem
 from app.tables.table import Table
 from solvers.arrays import Floats, Ints, Matrix
-from solvers.elastic_net import MEASURES, Curve, score
+from solvers.elastic_net import MEASURES, Curve, Path, score
 
 Reply = TypeVar("Reply")
 
@@ -88,7 +88,10 @@ def coef(model: StoredModel, options: CoefOptions) -> dict[str, Any]:
 
 
 def path(model: StoredModel, options: NoOptions) -> dict[str, Any]:
-    fitted = _fit(model).path
+    return path_reply(_fit(model).path)
+
+
+def path_reply(fitted: Path) -> dict[str, Any]:
     reply = {
         "lambda": fitted.lambdas,
         "df": fitted.df,

@@ -63,7 +63,7 @@ def read_inputs(
         tolerance=spec.tolerance,
         max_iter=spec.max_iter,
     )
-    folds = rows.folds(spec.nfolds, spec.seed, groups=groups, strata=_balanced(outcome, rows))
+    folds = rows.folds(spec.nfolds, spec.seed, groups=groups, strata=fold_strata(outcome, rows))
     resolved = rows.resolved | {
         "type_measure": measure,
         "nfolds": 0 if folds is None else int(folds.max()) + 1,
@@ -91,7 +91,7 @@ def _check_fields_apply(spec: PenalisedSpec, warnings: list[str]) -> None:
         warnings.append("`type_measure` has no effect without cross-validation.")
 
 
-def _balanced(outcome: Outcome, rows: TrainingRows) -> Ints:
+def fold_strata(outcome: Outcome, rows: TrainingRows) -> Ints:
     """What to spread evenly over the folds: classes or events, and the rows that have weight."""
     codes = np.zeros(rows.n_rows, np.int64)
     if outcome.family == "multinomial":
