@@ -7,7 +7,7 @@ from app.kinds.base import Kind
 _PACKAGES: list[str] = [
     "elastic_net",
     #
-    # pretrained_lasso
+    "pretrained_lasso",
     #
     "mpersonalized",
     #
