@@ -74,7 +74,6 @@ def test_cv_scores_the_held_out_predictions(fitted, columns, query):
     by_group = {name: errors[columns["group"] == name].mean() for name in GROUPS}
     scores = model.ask("cv")[query.get("component", "pretrained")]
     flat = scores | scores.pop("groups")
-    del flat["groups"]
     expected = {"overall": errors.mean(), "weighted_mean": errors.mean(), **by_group}
     expected["mean"] = np.mean(list(by_group.values()))
     assert {k: v[1] if "alpha" in query else v for k, v in flat.items()} == pytest.approx(expected)

@@ -55,7 +55,7 @@ def test_a_group_within_one_fold_has_no_second_stage(client, columns):
 
 
 def test_a_small_group_leaves_the_folds_of_the_others_alone(client, columns):
-    tiny = simulate((3,), seed=1) | {"group": np.array(["A"] * 3)}
+    tiny = simulate((3,), seed=1) | {"group": np.array(["Bath"] * 3)}
     more = {name: np.concatenate([tiny[name], values]) for name, values in columns.items()}
     models = (Fitted.on(client, c, **CASES["binomial"], fold_column=None) for c in (columns, more))
     before, after = ([r["fold"] for r in one.ask("cv/predictions")["predictions"]] for one in models)
