@@ -38,7 +38,9 @@ def simulate(use_case="input_groups", family="gaussian", sizes=(120, 50, 30, 30,
     by_group = use_case == "input_groups"
     names = [f"task {k}" for k in range(len(sizes) if by_group else 3)]
     folds = assign_folds(n, 4, 0, groups=groups)
-    sample = Sample(use_case, names, Outcome(family, y), np.ones(n), groups if by_group else None, folds)
+    sample = Sample(
+        use_case, names, Outcome(family, y), np.ones(n), groups if by_group else None, folds
+    )
     net = Settings(family, nlambda=15, grouped=use_case == "target_groups", tolerance=1e-10)
     return x, sample, Recipe(net, [0, 0.5])
 

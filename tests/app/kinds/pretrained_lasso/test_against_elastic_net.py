@@ -82,7 +82,9 @@ def test_input_groups(client, dataset, columns, fitted, family, options, alpha):
     for name, lambda_ in model.ask("coef", alpha=alpha)["lambda"].items():
         rows = columns["group"] == name
         own, offset = take(columns, rows), (1 - alpha) * overall[rows]
-        link, _ = plain(client, own, lambda_, second_stage(factors, support, alpha), offset, **fields)
+        link, _ = plain(
+            client, own, lambda_, second_stage(factors, support, alpha), offset, **fields
+        )
         assert_same_link(model.predict(own, alpha=alpha), link, family)
 
 
@@ -113,7 +115,9 @@ def test_time_series(client, dataset, columns, family, letter):
     for k, name in enumerate(responses):
         factors = {x: np.inf if x in changing and x != changing[k] else 1.0 for x in FEATURES}
         factors = second_stage(factors, support, 0.5 if k else 1)
-        link, own = plain(client, columns, lambdas[name], factors, offset, family=family, response=name)
+        link, own = plain(
+            client, columns, lambdas[name], factors, offset, family=family, response=name
+        )
         assert_same_link(ours[:, [k]], link, family)
         offset, support = 0.5 * link, support | own | ({"x3"} if "x1" in own else set())
     assert "x1" in support

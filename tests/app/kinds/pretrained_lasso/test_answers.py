@@ -43,7 +43,9 @@ def test_s_never_changes_the_share_of_the_overall_model(fitted):
     model = fitted("gaussian")
     overall = model.ask("coef", component="overall", s="lambda.1se")["coefficients"]
     for s in ("lambda.min", 0.3):
-        both, own = (model.ask("coef", alpha=0.5, s=s, **q)["coefficients"] for q in ({}, {"stage": 2}))
+        both, own = (
+            model.ask("coef", alpha=0.5, s=s, **q)["coefficients"] for q in ({}, {"stage": 2})
+        )
         for name in GROUPS:
             share = {x: 2 * (both[name][x] - own[name][x]) for x in both[name]}
             assert share == pytest.approx(overall[name])
@@ -63,11 +65,15 @@ def test_support_splits_common_from_specific(fitted):
     support, named = model.ask("support", alpha=0.5), model.ask("coef", alpha=0.5, nonzero=True)
     assert {"x1", "x2"} <= set(support["common"])
     for name, own in named["coefficients"].items():
-        assert support["groups"][name] == [x for x in own if x in set(FEATURES) - set(support["common"])]
+        assert support["groups"][name] == [
+            x for x in own if x in set(FEATURES) - set(support["common"])
+        ]
     assert not any(model.ask("support", alpha=0)["groups"].values())
 
 
-@pytest.mark.parametrize("query", [{"alpha": 0.5}, {"component": "individual"}, CHOICES[-1]], ids=str)
+@pytest.mark.parametrize(
+    "query", [{"alpha": 0.5}, {"component": "individual"}, CHOICES[-1]], ids=str
+)
 def test_cv_scores_the_held_out_predictions(fitted, columns, query):
     model = fitted("gaussian")
     errors = (model.held_out(**query)[:, 0] - columns["y1"]) ** 2
@@ -125,7 +131,9 @@ def test_each_cox_group_has_its_own_baseline_hazard(client, dataset, columns):
         for part in parts:
             rows = np.isin(columns["group"], part)
             time, status = columns["time"][rows], columns["status"][rows]
-            hazard = sum(1 / risk[rows][time >= t].sum() for t in time[(time <= 0.8) & (status == 1)])
+            hazard = sum(
+                1 / risk[rows][time >= t].sum() for t in time[(time <= 0.8) & (status == 1)]
+            )
             np.testing.assert_allclose(survival[rows], np.exp(-hazard * risk[rows]))
 
 
@@ -169,7 +177,9 @@ def test_relax_blends_in_the_unpenalised_second_stage(client, dataset, columns):
     for name, own in model.ask("coef", stage=2, nonzero=True, **query)["coefficients"].items():
         rows, active = columns["group"] == name, [x for x in own if x in FEATURES]
         assert active
-        np.testing.assert_allclose([columns[x][rows] @ residual[rows] for x in active], 0, atol=1e-4)
+        np.testing.assert_allclose(
+            [columns[x][rows] @ residual[rows] for x in active], 0, atol=1e-4
+        )
 
 
 @pytest.mark.parametrize(

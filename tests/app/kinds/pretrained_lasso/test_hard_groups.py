@@ -30,7 +30,8 @@ def test_small_and_uniform_groups_get_the_overall_model(client, family):
     assert np.abs(model.predict(columns)).max() < 15
     for component in ("pretrained", "individual"):
         np.testing.assert_allclose(
-            model.predict(columns, component=component)[rows], model.predict(columns, **overall)[rows]
+            model.predict(columns, component=component)[rows],
+            model.predict(columns, **overall)[rows],
         )
     np.testing.assert_array_equal(model.held_out()[rows], model.held_out(**overall)[rows])
     cv = model.ask("cv")
@@ -58,7 +59,9 @@ def test_a_small_group_leaves_the_folds_of_the_others_alone(client, columns):
     tiny = simulate((3,), seed=1) | {"group": np.array(["Bath"] * 3)}
     more = {name: np.concatenate([tiny[name], values]) for name, values in columns.items()}
     models = (Fitted.on(client, c, **CASES["binomial"], fold_column=None) for c in (columns, more))
-    before, after = ([r["fold"] for r in one.ask("cv/predictions")["predictions"]] for one in models)
+    before, after = (
+        [r["fold"] for r in one.ask("cv/predictions")["predictions"]] for one in models
+    )
     assert before == after[3:]
 
 

@@ -38,7 +38,9 @@ def test_a_plain_elastic_net_can_be_the_overall_model(client, dataset, plain):
     model = Fitted(client, spec | reuse)
     assert model.model["spec"]["group_intercepts"] is False
     assert_same_model(model, Fitted(client, spec | {"group_intercepts": False}))
-    assert "group_intercepts" in refusal(client, spec | reuse | {"group_intercepts": True})["detail"]
+    assert (
+        "group_intercepts" in refusal(client, spec | reuse | {"group_intercepts": True})["detail"]
+    )
 
 
 def test_the_random_folds_of_the_overall_model_serve_all(client, dataset, plain):
@@ -49,7 +51,9 @@ def test_the_random_folds_of_the_overall_model_serve_all(client, dataset, plain)
     assert "folds are those of" in model.warnings
     both = {"overall": overall.id, "individual": Fitted(client, spec).id}
     assert "its folds are not" in refusal(client, spec | {"reuse": both})["detail"]
-    assert "`seed`" in refusal(client, spec | {"reuse": {"overall": overall.id}, "seed": 1})["detail"]
+    assert (
+        "`seed`" in refusal(client, spec | {"reuse": {"overall": overall.id}, "seed": 1})["detail"]
+    )
 
 
 @pytest.mark.parametrize("component", ["overall", "individual"])

@@ -47,7 +47,9 @@ def test_outer_folds_repeat_the_choice_of_alpha_and_lambda(client, dataset, colu
             for component in ("pretrained", "individual", "overall")
         }
         for component, scores in by_fold.items():
-            assert outer[component]["groups"][name] == pytest.approx(np.average(scores, weights=sizes))
+            assert outer[component]["groups"][name] == pytest.approx(
+                np.average(scores, weights=sizes)
+            )
         gain, gains = outer["gain_over_overall"], by_fold["overall"] - by_fold["pretrained"]
         estimate = np.average(gains, weights=sizes)
         se = np.sqrt(np.average((gains - estimate) ** 2, weights=sizes) / 3)
@@ -65,5 +67,7 @@ def test_outer_folds_cope_with_clusters_and_tiny_groups(client, case):
     model = Fitted.on(client, columns, **CASES[case], **fields)
     cv = model.ask("cv")
     assert (cv["outer"]["gain_over_overall"] is None) == (case == "time_series")
-    assert cv["outer"]["pretrained"]["overall"] == pytest.approx(min(cv["pretrained"]["overall"]), rel=0.2)
+    assert cv["outer"]["pretrained"]["overall"] == pytest.approx(
+        min(cv["pretrained"]["overall"]), rel=0.2
+    )
     assert "outer folds" in model.request("report").text
