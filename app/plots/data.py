@@ -60,6 +60,8 @@ class Heatmap(Schema):
     """What the colour measures."""
     diverging: bool = False
     """Whether the colours are centred on zero."""
+    ceiling: float | None = None
+    """Values above this share its colour, so that a few large ones do not wash out the rest."""
 
 
 class Guide(Schema):

@@ -105,6 +105,8 @@ def _heatmap(axes: Axes, heatmap: Heatmap) -> QuadMesh | None:
     y = np.array(heatmap.y or range(values.shape[0]), float)
     known = values[np.isfinite(values)]
     low, high = (known.min(), known.max()) if known.size else (0.0, 0.0)
+    if heatmap.ceiling is not None and low < heatmap.ceiling < high:
+        high = heatmap.ceiling
     if heatmap.diverging:
         high = max(-low, high) or 1.0
         low = -high

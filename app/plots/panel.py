@@ -71,12 +71,14 @@ class DrawnPanel:
             if panel.y.categories and not any(isinstance(each, Bars) for each in panel.layers):
                 axes.grid(True, axis="y")
         else:
-            label = next(each.label for each in panel.layers if isinstance(each, Heatmap))
+            heatmap = next(each for each in panel.layers if isinstance(each, Heatmap))
             self.bar = figure.add_axes((0, 0, 1, 1))
-            figure.colorbar(mesh, cax=self.bar).outline.set_visible(False)
+            is_capped = (np.array(heatmap.values, float) > mesh.get_clim()[1]).any()
+            scale = figure.colorbar(mesh, cax=self.bar, extend="max" if is_capped else "neither")
+            scale.outline.set_visible(False)
             length = min(size[1], _TALLEST_BAR)
             right = _BAR_GAP + _BAR_WIDTH + _widest(_number_ticks(self.bar.yaxis, length / 0.5))
-            right += _label(self.bar.yaxis, label, length)
+            right += _label(self.bar.yaxis, heatmap.label, length)
         self.margins = Margins(left, right, top, bottom)
 
     def place(self, left: float, top: float) -> None:

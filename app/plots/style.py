@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import matplotlib
 
@@ -22,7 +23,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#2
 SEQUENTIAL = matplotlib.colormaps["viridis"].with_extremes(bad=PALE)
 DIVERGING = matplotlib.colormaps["RdBu_r"].with_extremes(bad=GREY)
 
-_LINES = ("-", "--", ":", "-.")
+_Dashes: TypeAlias = Literal["-", "--", ":", "-."]
+_LINES: tuple[_Dashes, ...] = ("-", "--", ":", "-.")
 _MARKERS = ("o", "s", "^", "D", "v")
 
 # A matplotlibrc on the host must not change the plots.
@@ -59,7 +61,7 @@ class Look:
     """Shape and dashes vary with colour, so that colour is never the only cue."""
 
     colour: str
-    line: str = "-"
+    line: _Dashes = "-"
     marker: str = "o"
 
 

@@ -76,7 +76,7 @@ def _path_table(path: Path) -> ReportTable:
     return ReportTable(
         "Path",
         ["Lambda", "Features", "Share of deviance explained"],
-        [[path.lambdas[i], int(df[i]), path.deviance_ratio[i]] for i in shown],
+        [[path.lambdas[i], int(df[i]), path.deviance_ratio[i]] for i in map(int, shown)],
         f"{len(shown)} of {length} lambdas." if len(shown) < length else "",
     )
 

@@ -176,7 +176,7 @@ def _shaped(response: Response, family: Family) -> Response:
         raise Problem(f"A model has at most {MOST_RESPONSES} responses.", field="response")
     if isinstance(response, _shape(family)):
         return response
-    forms = {
+    forms: dict[type, str] = {
         SurvivalResponse: '`{"time": ..., "event": ...}`',
         list: "a list of columns",
         str: "one column",

@@ -124,6 +124,13 @@ def test_degenerate_data_is_drawn(layers):
     assert {"across", "up"} <= texts_in(render(plot_of(panel), "svg"))
 
 
+def test_a_ceiling_caps_the_colours():
+    layer = Heatmap(values=[[1, 2, 50]], label="error", ceiling=3)
+    figure = laid_out(plot_of(Panel(x=Axis(label="x"), y=Axis(label="y"), layers=[layer])))
+    (mesh,) = figure.axes[0].collections
+    assert (mesh.get_clim(), mesh.colorbar.extend) == ((1, 3), "max")
+
+
 def test_shortened_names_stay_distinct():
     names = short_names([f"{'x' * 50}{i}{'y' * 50}" for i in range(12)])
     assert len(set(names)) == 12
