@@ -10,8 +10,9 @@ from solvers.mpersonalized.settings import Settings, tuning_names
 from solvers.progress import Progress
 
 _TAU0_RANGE = (0.01, 100.0)
-# A grid's last value as a share of its first; with more features than rows, rules overfit sooner.
-_DEPTH, _WIDE_DEPTH = 0.01, 0.05
+# A grid's last value as a share of its first. The fewer features for each row, the less shrinkage
+# the rules need, so the share is in proportion to that ratio, within these bounds.
+_DEPTH_PER_RATIO, _DEPTH_BOUNDS = 0.04, (0.002, 0.05)
 # The start of a grid when no feature has any pull, and every penalty gives the same rules.
 _SMALLEST_START = 1e-8
 
@@ -19,7 +20,10 @@ _SMALLEST_START = 1e-8
 def make_grid(loss: Loss, settings: Settings, progress: Progress) -> Grid:
     """The grid that `settings` asks for, with defaults set by `loss`."""
     names = tuning_names(settings.penalty, settings.single_rule)
-    depth = _WIDE_DEPTH if len(loss.scales) > loss.sizes.max() else _DEPTH
+
+    def steps(count: int, n_rows: float) -> Floats:
+        depth = np.clip(_DEPTH_PER_RATIO * len(loss.scales) / n_rows, *_DEPTH_BOUNDS)
+        return np.geomspace(1, depth, count)
 
     tau0 = None
     if "tau0" in names:
@@ -35,7 +39,9 @@ def make_grid(loss: Loss, settings: Settings, progress: Progress) -> Grid:
         lambda1 = np.zeros((1, 1))
     elif isinstance(asked, int):
         starts = [_zeroing_lambda1(pull_at_zero(loss, row), settings.l1_share) for row in rows]
-        lambda1 = np.outer(starts, np.geomspace(1, depth, asked))
+        # Fused rules draw on all the rows, so they need less shrinkage than any would alone.
+        n_rows = loss.sizes.sum() if "lambda2" in names else loss.sizes.max()
+        lambda1 = np.outer(starts, steps(asked, n_rows))
     else:
         lambda1 = np.tile(np.array(asked, float), (len(rows), 1))
 
@@ -43,7 +49,7 @@ def make_grid(loss: Loss, settings: Settings, progress: Progress) -> Grid:
         return Grid(lambda1, np.zeros(len(rows)), tau0)
     if isinstance(settings.lambda2, int):
         start = _fusing_lambda2(loss, lambda1[0], settings, progress)
-        lambda2 = start * np.geomspace(1, depth, settings.lambda2)
+        lambda2 = start * steps(settings.lambda2, loss.sizes.max())
     else:
         lambda2 = np.array(settings.lambda2, float)
     return Grid(np.tile(lambda1, (len(lambda2), 1)), lambda2, None)

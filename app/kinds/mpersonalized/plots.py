@@ -12,7 +12,7 @@ from solvers.arrays import Ints
 if TYPE_CHECKING:
     from app.kinds.mpersonalized.fit import RuleModel
 
-_MOST_PANELS, _MOST_ROWS, _MOST_FEATURES = 12, 25, 30
+_MOST_PANELS, _MOST_COLUMNS, _MOST_FEATURES = 12, 25, 30
 _POLICIES = ("the rule", "treat everyone", "treat no one")
 _Z = 1.96
 
@@ -57,7 +57,7 @@ def coefficients(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     point = fit.shown_point(options.penalty_index)
     if fit.single_rule:
         _refuse_rules(options, "A single rule has one set of coefficients")
-    rules, note = ([0], "") if fit.single_rule else shown_tasks(fit, options.rules, _MOST_ROWS)
+    rules, note = ([0], "") if fit.single_rule else shown_tasks(fit, options.rules, _MOST_COLUMNS)
     used = strongest_features(fit, point)
     if len(used) > _MOST_FEATURES:
         note += f" Shown: the {_MOST_FEATURES} strongest of {len(used):,} features in use."
@@ -66,16 +66,17 @@ def coefficients(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     names = [fit.encoding.names[j] for j in fit.path.support[used]]
     if not names:
         names, effects = ["(no feature is used)"], np.zeros((len(rules), 1))
-    label = "change in benefit score per standard deviation"
+    label = "benefit score per standard deviation"
     if len(rules) == 1:
         x, layer = Axis(label=label), Bars(values=effects[0].tolist())
         layers: list[Layer] = [layer]
     else:
         x = Axis(label=fit.layout.noun, categories=[fit.rule_names[k] for k in rules])
         layers = [Heatmap(values=effects.T.tolist(), label=label, diverging=True)]
+    treated = fit.layout.arms.names[1]
     return Plot(
         title="Coefficients" if fit.single_rule else f"Coefficients by {fit.layout.noun}",
-        caption=f"Positive values favour {fit.layout.arms.names[1]}. At {fit.named(point)}.{note}",
+        caption=f"Positive values favour arm '{treated}'. At {fit.named(point)}.{note}",
         panels=[Panel(x=x, y=Axis(label="feature", categories=names), layers=layers)],
     )
 
@@ -121,16 +122,11 @@ def value(fit: "RuleModel", options: RulePlotOptions) -> Plot:
             layers=layers,
         )
 
+    tasks, note = shown_tasks(fit, options.rules, _MOST_PANELS)
     if layout.studies is None:
         # Outcomes have scales of their own.
-        tasks, note = shown_tasks(fit, options.rules, _MOST_PANELS)
-        panels = [panel([k], [""], k) for k in tasks]
-        panels = [
-            each.model_copy(update={"title": layout.task_names[k]})
-            for k, each in zip(tasks, panels, strict=True)
-        ]
+        panels = [panel([k], [layout.task_names[k]], k) for k in tasks]
     else:
-        tasks, note = shown_tasks(fit, options.rules, _MOST_ROWS)
         names = [layout.task_names[k] for k in tasks]
         if layout.n_studies > 1:
             tasks, names = [-1, *tasks], ["all studies", *names]
@@ -139,6 +135,7 @@ def value(fit: "RuleModel", options: RulePlotOptions) -> Plot:
         title="The rule's value against treating everyone and no one",
         caption="Held-out estimates with 95% intervals. Each fold's rule and penalty came from the "
         f"other folds.{note}",
+        columns=1 if len(panels) <= 4 else 2,
         panels=panels,
     )
 
@@ -199,13 +196,18 @@ def _loss_surface(fit: "RuleModel", point: int, mark: str) -> Panel:
     losses = fit.curve.mean.reshape(lambda1.shape)[np.ix_(rows, columns)]
     x, y = [columns.tolist().index(column)], [rows.tolist().index(row)]
     return Panel(
-        x=Axis(label=fast_name, categories=[f"{each:.2g}" for each in fast[columns]]),
-        y=Axis(label=slow_name, categories=[f"{each:.2g}" for each in slow[rows]]),
+        x=Axis(label=fast_name, categories=[_short(each) for each in fast[columns]]),
+        y=Axis(label=slow_name, categories=[_short(each) for each in slow[rows]]),
         layers=[
             Heatmap(values=losses.tolist(), label="held-out loss"),
             Series(type="points", x=x, y=y, label=mark),
         ],
     )
+
+
+def _short(number: float) -> str:
+    """Two digits, with 100 not written as 1e+02."""
+    return f"{float(f'{number:.2g}'):g}"
 
 
 def _refuse_rules(options: RulePlotOptions, reason: str) -> None:
