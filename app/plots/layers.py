@@ -65,13 +65,15 @@ def _series(axes: Axes, series: Series, look: Look, depth: float) -> None:
             reach = np.outer(_floats(errors), direction)
             ends = np.stack([points - reach, points + reach], axis=1)
             _segments(axes, list(ends), look.colour, 1.0, depth)
-    is_line = series.type == "line"
+    is_line, is_large = series.type == "line", len(points) <= _MOST_LARGE_MARKERS
     axes.plot(
         *points.T,
         color=look.colour,
         linestyle=look.line if is_line else "none",
         marker="" if is_line and np.isfinite(points).all(axis=1).sum() > 1 else look.marker,
-        markersize=5 if len(points) <= _MOST_LARGE_MARKERS else 3,
+        markersize=7 if is_large else 3,
+        # The rim keeps a marker visible on a dark cell of a heatmap.
+        markeredgecolor="white" if is_large else look.colour,
         zorder=depth,
     )
 

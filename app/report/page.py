@@ -66,14 +66,14 @@ def _template() -> "Template":
 
 
 def _figures(summary: Schema) -> dict[str, str]:
-    """The summary's values, each under its field's title or else its name."""
+    """The summary's plain values, by their fields' titles or names. Findings tell the rest."""
     titles = {
         field.alias or name: field.title for name, field in type(summary).model_fields.items()
     }
     return {
         titles.get(name) or _words(name): _described(value)
         for name, value in summary.model_dump().items()
-        if value not in (None, [], {}) and name not in _ROLES
+        if value not in (None, []) and not isinstance(value, Mapping) and name not in _ROLES
     }
 
 
