@@ -81,10 +81,11 @@ datasets = {{ values = {datasets} }}
 
 [[operations]]
 include-path-regex = "^/v1/models"
-parameters = {{ "path.id" = {{ dictionary = "models", probability = 0.9 }}, "path.name" = {{ dictionary = "plots", probability = 0.9 }} }}
+parameters."path.id" = {{ dictionary = "models", probability = 0.9 }}
+parameters."path.name" = {{ dictionary = "plots", probability = 0.9 }}
 
 [[operations]]
 include-path-regex = "^/v1/datasets"
 include-method = "GET"
-parameters = {{ "path.id" = {{ dictionary = "datasets", probability = 0.9 }} }}
+parameters."path.id" = {{ dictionary = "datasets", probability = 0.9 }}
 """
