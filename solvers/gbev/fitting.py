@@ -166,7 +166,8 @@ def _cross_validate(
     rows = [np.flatnonzero(mask) for mask in tested]
     fold_weights = np.array([data.weights[fold].sum() for fold in rows]) / data.weights.sum()
     rounds, means, errors = [], [], []
-    held_out, lowest, best_round, done = np.empty(len(data.y)), np.inf, 0, 0.0
+    held_out, lowest, done = np.empty(len(data.y)), np.inf, 0.0
+    to_beat, last_gain = np.inf, 0
     for numbers, recorded in stretches:
 
         def advance(k: int, recorded: Bools = recorded) -> tuple[Floats, Floats]:
@@ -181,13 +182,15 @@ def _cross_validate(
         means.append(mean)
         errors.append(np.sqrt(fold_weights @ (np.array(scores) - mean) ** 2 / (len(rows) - 1)))
         if len(mean) and mean.min() < lowest:
-            best = mean.argmin()
-            lowest, best_round = mean[best], rounds[-1][best]
+            best, lowest = mean.argmin(), mean.min()
             held_out[np.concatenate(rows)] = np.concatenate([fold[best] for fold in fits])
-        goal = settings.nboost or min(MOST_ROUNDS, int(1.5 * best_round) + 200)
+            # A gain of less than one row's loss does not keep the search going.
+            if lowest < to_beat:
+                to_beat, last_gain = lowest * (1 - 1 / len(data.y)), rounds[-1][best]
+        goal = settings.nboost or min(MOST_ROUNDS, 2 * last_gain + 200)
         # The goal recedes while the loss falls, and the bar must not go back.
         done = max(done, numbers[-1] / (settings.nboost or goal + 1000))
         progress.update(done, f"round {numbers[-1]}")
-        if best_round and numbers[-1] >= goal:
+        if last_gain and numbers[-1] >= goal:
             break
     return CvCurve(np.concatenate(rounds), np.concatenate(means), np.concatenate(errors)), held_out

@@ -24,10 +24,10 @@ class Settings:
     cut_jitter: float
     type_measure: Measure
     interm_pred: int
+    s_points: int
     min_split: float = 10.0
     min_bucket: float = 1.0
-    s_points: int = 4
-    mc: int = 2
+    mc: int = 4
     indep_fit_update: bool = True
     max_split_attempts: int = 10
 
@@ -43,7 +43,7 @@ class Settings:
 
 def choose_settings(method: Method, y: Floats, n_columns: int, **given: Any) -> Settings:
     """The `given` settings, and defaults for the rest. `n_columns` counts noisy and exact ones."""
-    logistic = method == "logLike"
+    logistic, alone = method == "logLike", n_columns == 1
     if "lambda_" in given:
         # Little enough that steps keep about R's size, and less where a single step is long.
         cut_jitter = 0.7 * min(1.0, given["lambda_"])
@@ -54,10 +54,12 @@ def choose_settings(method: Method, y: Floats, n_columns: int, **given: Any) -> 
         method=method,
         nboost=None,
         # Under the likelihood the same lambda takes longer steps the rarer the event is.
-        lambda_=round(0.75 / float(y.var()), 1) if logistic else 5.0,
-        max_depth=2 if n_columns == 1 else 3,
+        lambda_=round(0.75 / float(y.var()), 1) if logistic else 10.0 if alone else 5.0,
+        max_depth=2 if alone else 4 if logistic else 3,
         cut_jitter=round(cut_jitter, 2),
         type_measure="deviance" if logistic else "mse",
         interm_pred=1 if "nboost" in given else 10,
+        # Choosing among columns is greedy enough; choosing among their cuts too fits noise.
+        s_points=4 if alone and not logistic else 1,
     )
     return replace(defaults, **given)
