@@ -1,0 +1,184 @@
+"""Times a fit: each peer, our solver call, and the same fit over HTTP."""
+
+import json
+import pickle
+import re
+import statistics
+import tempfile
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.contenders import Timing, best_timing, repeated
+from benchmarks.jobs.base import Job
+from benchmarks.jobs.linear import NetJob
+from benchmarks.peers.protocol import write_arrays
+from benchmarks.results import Cells, duration, times, verdict
+from benchmarks.run import Row, Run
+from benchmarks.workloads import SHAPES
+
+_OUR_LIMIT = 30
+_HTTP_SECONDS, _HTTP_SHARE = 0.06, 0.15
+_UNIT_WORKLOAD = "en_binom_tall"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A job from a seed, the ratio that it should reach, and how long its peers may take."""
+
+    job: Callable[[int], Job]
+    target: float = 1
+    # The R package's time in U, for one that cannot be installed.
+    r_units: float | None = None
+    peer_limit: float = 12
+    over_http: bool = True
+
+
+def fit_row(table: str, name: str, case: Case) -> Row:
+    return Row(table, name, lambda run: _measure(run, name, case))
+
+
+def unit_seconds(run: Run) -> float:
+    """U: the median time of `cv.glmnet` on one core on en_binom_tall, timed once a run."""
+    if "U" not in run.figures:
+        job = NetJob.simulated(SHAPES[_UNIT_WORKLOAD], run.seed)
+        with tempfile.TemporaryDirectory(prefix="riata-benchmark-") as folder:
+            peers = _Peers(run, job, Path(folder))
+            each = [
+                peers.time(f"U{n}", "glmnet", _OUR_LIMIT, (1,)) for n in range(min(run.runs, 3))
+            ]
+        run.figures["U"] = statistics.median(timing.seconds for timing in each)
+    return run.figures["U"]
+
+
+class _Peers:
+    """The peers' runs of one job. Their times and answers are kept for `--reuse-peers`."""
+
+    def __init__(self, run: Run, job: Job, folder: Path) -> None:
+        self._run = run
+        settings, arrays = job.for_peers()
+        write_arrays(folder, arrays)
+        self._request = settings | {"folder": str(folder)}
+        self.answers: dict[str, str] = {}
+
+    def time(
+        self, row: str, peer: str, limit: float, cores: Sequence[int], to_beat: float = float("inf")
+    ) -> Timing:
+        stem = re.sub(r"\W+", "_", f"{row} {peer}")
+        saved, answer = (self._run.folder / "peers" / f"{stem}.{end}" for end in ("json", "f64"))
+        saved.parent.mkdir(exist_ok=True)
+        path: dict[str, Any] = {}
+
+        def once(count: int, seconds: float) -> float:
+            request = self._request | {"cores": count, "answer": str(answer)}
+            reply = self._run.contender(peer).run(request, seconds)
+            path.update(reply.get("path", {}))
+            return reply["seconds"]
+
+        if not (self._run.reuse_peers and saved.exists()):
+            timing = best_timing(once, self._run.runs, limit, cores, to_beat)
+            saved.write_text(json.dumps({"timing": asdict(timing), "path": path}))
+        kept = json.loads(saved.read_text())
+        timing = Timing(**kept["timing"])
+        if kept["path"]:
+            self._request["path"] = kept["path"]
+        if not timing.stopped:
+            self.answers[peer] = str(answer)
+        return timing
+
+
+def _measure(run: Run, name: str, case: Case) -> Cells:
+    job, cells = case.job(run.seed), {}
+    # Each rival's time, and the words that go before a ratio to it.
+    rivals: list[tuple[float, str]] = []
+    if case.r_units is not None:
+        rivals.append((case.r_units * unit_seconds(run), "est. "))
+        cells["R package"] = f"{case.r_units:g} U = {duration(rivals[0][0])}"
+    with tempfile.TemporaryDirectory(prefix="riata-benchmark-") as scratch:
+        folder = Path(scratch)
+        answers = _time_peers(run, name, case, job, folder, cells, rivals) if job.peers else {}
+        ours = _time_ours(run, job, folder / "job")
+        cells["Riata"] = _described(ours)
+        if rivals and not ours.stopped:
+            seconds, qualifier = min(rivals)
+            ratio = seconds / ours.seconds
+            cells["ratio"] = qualifier + times(ratio)
+            undecided = qualifier == ">" and ratio < case.target
+            target = f"{case.target:g}x"
+            cells["target"] = (
+                f"{target} unknown" if undecided else verdict(target, ratio >= case.target)
+            )
+        if ours.stopped:
+            return cells | {"target": verdict(f"{case.target:g}x", False)}
+        request = {"job": str(folder / "job"), "peer_answers": answers}
+        cells["accuracy"] = run.contender("riata").ask(request)["accuracy"]
+        if (served := job.served()) is not job:
+            ours = _time_ours(run, served, folder / "served")
+            cells["with value"] = _described(ours)
+    if run.with_http and case.over_http:
+        cells |= _time_http(run, served, ours.seconds)
+    return cells
+
+
+def _time_peers(
+    run: Run,
+    name: str,
+    case: Case,
+    job: Job,
+    folder: Path,
+    cells: Cells,
+    rivals: list[tuple[float, str]],
+) -> dict[str, str]:
+    """Add each peer to `cells` and `rivals`, and give the files of their answers."""
+    peers = _Peers(run, job, folder)
+    for peer in job.peers:
+        to_beat, limit = min(rivals, default=(float("inf"), ""))[0], case.peer_limit
+        if peer == "adelie":
+            if "glmnet" not in peers.answers:
+                cells[peer] = "no path to follow"
+                continue
+            # Past this, a second core could not make it the faster peer.
+            limit = min(limit, max(2 * to_beat, 2.0))
+        try:
+            timing = peers.time(name, peer, limit, (2, 1) if peer == "glmnet" else (1, 2), to_beat)
+        except RuntimeError:
+            traceback.print_exc()
+            cells[peer] = "fails"
+        else:
+            cells[peer] = _described(timing)
+            rivals.append((timing.seconds, ">" if timing.stopped else ""))
+    return peers.answers
+
+
+def _time_ours(run: Run, job: Job, file: Path) -> Timing:
+    file.write_bytes(pickle.dumps(job, pickle.HIGHEST_PROTOCOL))
+
+    def once(cores: int, limit: float) -> float:
+        # The process is never stopped for losing on one core, since it holds the answer.
+        return run.contender("riata").run({"job": str(file), "cores": cores}, _OUR_LIMIT)["seconds"]
+
+    # A fit of over two seconds is not tried on one core, which can only count against us.
+    return best_timing(once, run.runs, _OUR_LIMIT, to_beat=1)
+
+
+def _time_http(run: Run, job: Job, solver_seconds: float) -> Cells:
+    try:
+        spec = run.service.spec_of(job)
+        each = repeated(lambda: run.service.fit(spec, _OUR_LIMIT)[0], run.runs)
+        run.service.client.delete(f"/v1/datasets/{spec['dataset']}")
+    except (RuntimeError, TimeoutError) as error:
+        return {"HTTP": f"FAILED: {error}"}
+    seconds, allowed = statistics.median(each), _HTTP_SECONDS + (1 + _HTTP_SHARE) * solver_seconds
+    return {
+        "HTTP, first": duration(each[0]),
+        "HTTP": duration(seconds),
+        "HTTP limit": verdict(duration(allowed), seconds <= allowed),
+    }
+
+
+def _described(timing: Timing) -> str:
+    if timing.stopped:
+        return f">{duration(timing.seconds)} ({timing.cores}c)"
+    return f"{duration(timing.seconds)} ({timing.cores}c, n={timing.runs})"

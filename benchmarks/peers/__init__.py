@@ -1,0 +1,1 @@
+"""The programs that Riata is timed against, each in an environment of its own."""

@@ -1,0 +1,126 @@
+"""The fits that have a target ratio, and their peak memory."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+
+import numpy as np
+
+from benchmarks.fits import Case, fit_row
+from benchmarks.jobs.boosting import BINARY_SETTINGS, SINE_SETTINGS, BoostJob
+from benchmarks.jobs.linear import LinearJob, NetJob, PretrainedJob
+from benchmarks.jobs.rules import RuleJob
+from benchmarks.results import Cells, duration, figure, verdict
+from benchmarks.run import Row, Run
+from benchmarks.service import Service, running_service
+from benchmarks.workloads import SHAPES, Shape
+from solvers.mpersonalized.settings import Penalty
+
+_NET_TARGETS = {
+    "en_gauss_tall": 25,
+    "en_gauss_wide": 3,
+    "en_gauss_corr": 3,
+    "en_binom_tall": 4,
+    "en_binom_wide": 3,
+    "en_pois": 4,
+    "en_multi": 3,
+    "en_cox": 3,
+    "en_sparse": 2,
+}
+# The target, the R package's time in U, and the seconds that the PyPI package is given.
+_PRETRAINED_TARGETS = {
+    "pt_seed": (15, 1.6, 12),
+    "pt_gauss_tall": (30, 13.3, 22),
+    "pt_gauss_wide": (8, 9.6, 16),
+    "pt_binom": (5, 2.4, 12),
+    "pt_cox": (6, 3.2, 0),
+}
+# The target, and the R package's time in U.
+_RULE_TARGETS: dict[Penalty, tuple[float, float]] = {
+    "lasso": (10, 1.07),
+    "GL": (10, 0.89),
+    "SGL": (10, 1.04),
+    "SGL+SL": (20, 5.4),
+    "fused": (100, 18),
+    "SGL+fused": (500, 257),
+}
+_LARGE_SINE = partial(BoostJob.sine, SINE_SETTINGS | {"max_depth": 3}, n_rows=20_000, n_columns=5)
+_LARGE_SPARSE = Shape("gaussian", 100_000, 100_000, density=0.0005)
+
+_MB = 1e6
+_SECONDS_BETWEEN_SAMPLES = 0.002
+_MEMORY_FIT_LIMIT = 90
+
+
+def _net(name: str) -> Callable[[int], LinearJob]:
+    return partial(NetJob.simulated, SHAPES[name])
+
+
+def _pretrained(name: str) -> Callable[[int], LinearJob]:
+    return partial(PretrainedJob.simulated, SHAPES[name])
+
+
+def _service_without_caches() -> AbstractContextManager[Service]:
+    """Its workers keep no table from an earlier row."""
+    return running_service(cache_bytes=1)
+
+
+def _peak_memory(make: Callable[[int], LinearJob], limit: float | None, run: Run) -> Cells:
+    """The largest resident size that any worker process has during the fit."""
+    job, service = make(run.seed), run.shared(_service_without_caches)
+    x, spec = job.rows.x, service.spec_of(job)
+    design = x.nbytes if isinstance(x, np.ndarray) else x.data.nbytes + x.indices.nbytes
+    limit = limit or 3 * design + 400 * _MB
+    pool, sizes, done = service.riata.pool(), [], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(_SECONDS_BETWEEN_SAMPLES):
+            sizes.append(max(process.memory_info().rss for process in pool))
+
+    threading.Thread(target=sample).start()
+    try:
+        took, finished = duration(service.fit(spec, _MEMORY_FIT_LIMIT)[0]), True
+    except TimeoutError:
+        took, finished = f"stopped at {_MEMORY_FIT_LIMIT} s", False
+    finally:
+        done.set()
+    return {
+        "design, MB": figure(design / _MB),
+        "peak, MB": figure(max(sizes) / _MB),
+        "limit, MB": verdict(figure(limit / _MB), finished and max(sizes) < limit),
+        "fit": took,
+    }
+
+
+def _memory_row(name: str, make: Callable[[int], LinearJob], limit: float | None = None) -> Row:
+    return Row("memory", f"memory of {name}", partial(_peak_memory, make, limit))
+
+
+ROWS = [
+    *(
+        fit_row("elastic net", name, Case(_net(name), target, peer_limit=30))
+        for name, target in _NET_TARGETS.items()
+    ),
+    *(
+        fit_row("pretrained lasso", name, Case(_pretrained(name), *figures))
+        for name, figures in _PRETRAINED_TARGETS.items()
+    ),
+    fit_row(
+        "treatment rules",
+        "single rule",
+        Case(partial(RuleJob.simulated, "lasso", single_rule=True), 10, 0.69),
+    ),
+    *(
+        fit_row("treatment rules", penalty, Case(partial(RuleJob.simulated, penalty), *figures))
+        for penalty, figures in _RULE_TARGETS.items()
+    ),
+    fit_row("gbev", "sine", Case(partial(BoostJob.sine, SINE_SETTINGS), 4, 0.057)),
+    fit_row("gbev", "binary", Case(partial(BoostJob.binary, BINARY_SETTINGS), 5, 0.31)),
+    fit_row("gbev", "sine at depth 3, 20,000 x 5", Case(_LARGE_SINE, 15, 15)),
+    *(_memory_row(name, _net(name)) for name in _NET_TARGETS),
+    *(_memory_row(name, _pretrained(name)) for name in _PRETRAINED_TARGETS),
+    _memory_row(
+        "sparse 100,000 x 100,000", partial(NetJob.simulated, _LARGE_SPARSE), limit=2000 * _MB
+    ),
+]
