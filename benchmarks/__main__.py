@@ -16,10 +16,14 @@ import click
 from benchmarks.machine import machine_rows
 from benchmarks.options import CACHE, FOLDER, ROOT, peers_option
 from benchmarks.results import Results, with_tables
-from benchmarks.run import Row, Run
-from benchmarks.suites import targets
+from benchmarks.run import Row, Run, Skipped
+from benchmarks.suites import requests, serving, startup, targets, untuned
 
-_SUITES = {"targets": targets.ROWS}
+_SUITES = {
+    "targets": targets.ROWS,
+    "serving": serving.ROWS + startup.ROWS,
+    "untuned": untuned.ROWS + requests.ROWS,
+}
 _PAGE = ROOT / "docs" / "speed.md"
 # These tie OpenBLAS to kernels for another processor.
 _HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -115,6 +119,8 @@ def _measure(row: Row, run: Run, saved: Results) -> bool:
     started = time.monotonic()
     try:
         cells = row.measure(run)
+    except Skipped as reason:
+        cells = {"note": f"skipped: {reason}"}
     except Exception as error:
         traceback.print_exc()
         cells = {"note": f"FAILED: {' '.join(str(error).split())[:200]}"}

@@ -18,8 +18,8 @@ from benchmarks.options import ROOT
 # Long enough to compile every kernel on a busy machine.
 _SECONDS_TO_START = 900
 _SECONDS_TO_LOAD = 120
-# A side stops repeating a fit when the next run would take it past this.
-_SECONDS_OF_REPEATS = 2.5
+# What a side may spend on repeating a fit that has a target, and one that has none.
+THOROUGH_SECONDS, BRIEF_SECONDS = 3.5, 0.6
 
 
 def last_line(log: str) -> str:
@@ -96,17 +96,25 @@ class Timing:
         return not self.runs
 
 
-def repeated(run: Callable[[], float], runs: int, first: Sequence[float] = ()) -> list[float]:
-    """Up to `runs` times, counting any taken already, and fewer if they are long."""
+@dataclass(frozen=True)
+class Effort:
+    """A side repeats a fit up to `runs` times, unless the next run would take it past `seconds`."""
+
+    runs: int
+    seconds: float
+
+
+def repeated(run: Callable[[], float], effort: Effort, first: Sequence[float] = ()) -> list[float]:
+    """The times of several runs, counting any taken already."""
     times = list(first) or [run()]
-    while len(times) < runs and sum(times) + times[-1] <= _SECONDS_OF_REPEATS:
+    while len(times) < effort.runs and sum(times) + times[-1] <= effort.seconds:
         times.append(run())
     return times
 
 
 def best_timing(
     run: Callable[[int, float], float],
-    runs: int,
+    effort: Effort,
     limit: float,
     cores: Sequence[int] = (2, 1),
     to_beat: float = float("inf"),
@@ -128,5 +136,5 @@ def best_timing(
     best = min(first, key=first.__getitem__)
     times = [first[best]]
     with suppress(TimeoutError):
-        times = repeated(lambda: run(best, limit), runs, times)
+        times = repeated(lambda: run(best, limit), effort, times)
     return Timing(statistics.median(times), best, len(times))

@@ -11,7 +11,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contenders import Timing, best_timing, repeated
+from benchmarks.contenders import (
+    BRIEF_SECONDS,
+    THOROUGH_SECONDS,
+    Effort,
+    Timing,
+    best_timing,
+    repeated,
+)
 from benchmarks.jobs.base import Job
 from benchmarks.jobs.linear import NetJob
 from benchmarks.peers.protocol import write_arrays
@@ -33,7 +40,11 @@ class Case:
     # The R package's time in U, for one that cannot be installed.
     r_units: float | None = None
     peer_limit: float = 12
-    over_http: bool = True
+    # Whether to repeat less and leave out HTTP.
+    brief: bool = False
+
+    def effort(self, run: Run) -> Effort:
+        return Effort(run.runs, BRIEF_SECONDS if self.brief else THOROUGH_SECONDS)
 
 
 def fit_row(table: str, name: str, case: Case) -> Row:
@@ -45,19 +56,16 @@ def unit_seconds(run: Run) -> float:
     if "U" not in run.figures:
         job = NetJob.simulated(SHAPES[_UNIT_WORKLOAD], run.seed)
         with tempfile.TemporaryDirectory(prefix="riata-benchmark-") as folder:
-            peers = _Peers(run, job, Path(folder))
-            each = [
-                peers.time(f"U{n}", "glmnet", _OUR_LIMIT, (1,)) for n in range(min(run.runs, 3))
-            ]
-        run.figures["U"] = statistics.median(timing.seconds for timing in each)
+            peers = _Peers(run, job, Path(folder), Effort(run.runs, 2 * THOROUGH_SECONDS))
+            run.figures["U"] = peers.time("U", "glmnet", _OUR_LIMIT, cores=(1,)).seconds
     return run.figures["U"]
 
 
 class _Peers:
     """The peers' runs of one job. Their times and answers are kept for `--reuse-peers`."""
 
-    def __init__(self, run: Run, job: Job, folder: Path) -> None:
-        self._run = run
+    def __init__(self, run: Run, job: Job, folder: Path, effort: Effort) -> None:
+        self._run, self._effort = run, effort
         settings, arrays = job.for_peers()
         write_arrays(folder, arrays)
         self._request = settings | {"folder": str(folder)}
@@ -78,7 +86,7 @@ class _Peers:
             return reply["seconds"]
 
         if not (self._run.reuse_peers and saved.exists()):
-            timing = best_timing(once, self._run.runs, limit, cores, to_beat)
+            timing = best_timing(once, self._effort, limit, cores, to_beat)
             saved.write_text(json.dumps({"timing": asdict(timing), "path": path}))
         kept = json.loads(saved.read_text())
         timing = Timing(**kept["timing"])
@@ -90,7 +98,7 @@ class _Peers:
 
 
 def _measure(run: Run, name: str, case: Case) -> Cells:
-    job, cells = case.job(run.seed), {}
+    job, effort, cells = case.job(run.seed), case.effort(run), {}
     # Each rival's time, and the words that go before a ratio to it.
     rivals: list[tuple[float, str]] = []
     if case.r_units is not None:
@@ -99,7 +107,7 @@ def _measure(run: Run, name: str, case: Case) -> Cells:
     with tempfile.TemporaryDirectory(prefix="riata-benchmark-") as scratch:
         folder = Path(scratch)
         answers = _time_peers(run, name, case, job, folder, cells, rivals) if job.peers else {}
-        ours = _time_ours(run, job, folder / "job")
+        ours = _time_ours(run, job, folder / "job", effort)
         cells["Riata"] = _described(ours)
         if rivals and not ours.stopped:
             seconds, qualifier = min(rivals)
@@ -115,10 +123,10 @@ def _measure(run: Run, name: str, case: Case) -> Cells:
         request = {"job": str(folder / "job"), "peer_answers": answers}
         cells["accuracy"] = run.contender("riata").ask(request)["accuracy"]
         if (served := job.served()) is not job:
-            ours = _time_ours(run, served, folder / "served")
+            ours = _time_ours(run, served, folder / "served", effort)
             cells["with value"] = _described(ours)
-    if run.with_http and case.over_http:
-        cells |= _time_http(run, served, ours.seconds)
+    if run.with_http and not case.brief:
+        cells |= _time_http(run, served, ours.seconds, effort)
     return cells
 
 
@@ -132,7 +140,7 @@ def _time_peers(
     rivals: list[tuple[float, str]],
 ) -> dict[str, str]:
     """Add each peer to `cells` and `rivals`, and give the files of their answers."""
-    peers = _Peers(run, job, folder)
+    peers = _Peers(run, job, folder, case.effort(run))
     for peer in job.peers:
         to_beat, limit = min(rivals, default=(float("inf"), ""))[0], case.peer_limit
         if peer == "adelie":
@@ -152,7 +160,7 @@ def _time_peers(
     return peers.answers
 
 
-def _time_ours(run: Run, job: Job, file: Path) -> Timing:
+def _time_ours(run: Run, job: Job, file: Path, effort: Effort) -> Timing:
     file.write_bytes(pickle.dumps(job, pickle.HIGHEST_PROTOCOL))
 
     def once(cores: int, limit: float) -> float:
@@ -160,13 +168,13 @@ def _time_ours(run: Run, job: Job, file: Path) -> Timing:
         return run.contender("riata").run({"job": str(file), "cores": cores}, _OUR_LIMIT)["seconds"]
 
     # A fit of over two seconds is not tried on one core, which can only count against us.
-    return best_timing(once, run.runs, _OUR_LIMIT, to_beat=1)
+    return best_timing(once, effort, _OUR_LIMIT, to_beat=1)
 
 
-def _time_http(run: Run, job: Job, solver_seconds: float) -> Cells:
+def _time_http(run: Run, job: Job, solver_seconds: float, effort: Effort) -> Cells:
     try:
         spec = run.service.spec_of(job)
-        each = repeated(lambda: run.service.fit(spec, _OUR_LIMIT)[0], run.runs)
+        each = repeated(lambda: run.service.fit(spec, _OUR_LIMIT)[0], effort)
         run.service.client.delete(f"/v1/datasets/{spec['dataset']}")
     except (RuntimeError, TimeoutError) as error:
         return {"HTTP": f"FAILED: {error}"}

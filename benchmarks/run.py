@@ -17,6 +17,10 @@ Shared = TypeVar("Shared")
 PEER_SCRIPTS = ROOT / "benchmarks" / "peers"
 
 
+class Skipped(Exception):
+    """A row cannot be measured here."""
+
+
 @dataclass
 class Run:
     seed: int
@@ -47,6 +51,11 @@ class Run:
 
     def contender(self, name: str) -> Contender:
         return self.shared(_contender, name, self.peers)
+
+    def real_table(self, name: str) -> Path:
+        if not (file := self.real_tables / f"{name}.csv").exists():
+            raise Skipped("the table is not in `--real-tables`")
+        return file
 
     def close(self) -> None:
         self._shared.clear()

@@ -11,8 +11,11 @@ import httpx
 
 from app.kinds.registry import KINDS
 from benchmarks.jobs.base import Job
+from benchmarks.load import Call
 from tests.harness import wait_until
 from tests.harness.processes import Riata
+
+ARROW = "application/vnd.apache.arrow.stream"
 
 _SECONDS_TO_COMPILE = 900
 
@@ -38,6 +41,9 @@ class Service:
     def __init__(self, riata: Riata) -> None:
         self.riata = riata
         self.client = riata.client()
+
+    def call(self, path: str, body: bytes | None = None, headers: Mapping[str, str] = {}) -> Call:
+        return Call(self.client.base_url.port or 80, path, body, headers)
 
     def upload(self, file: bytes) -> str:
         return checked(self.client.post("/v1/datasets", content=file)).json()["id"]
