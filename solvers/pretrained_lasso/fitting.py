@@ -112,7 +112,7 @@ def compare(
     means = {name: weighted_mean(*found) for name, found in by_fold.items()}
     scores = {name: Scores.of(mean[-1], mean[:-1], sample.sizes) for name, mean in means.items()}
     pretrained, weights = by_fold["pretrained"]
-    gains = {
+    gains: dict[str, Gain] = {
         name: _gain(as_loss(by_fold[name][0] - pretrained, measure), weights)
         for name in ("individual", "overall")
         if name in by_fold

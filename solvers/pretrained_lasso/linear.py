@@ -96,8 +96,8 @@ def _gaps(x: Matrix) -> Matrix:
 def column_spreads(x: Matrix) -> Floats:
     """Each column's standard deviation, over its known values."""
     if isinstance(x, csc_array):
-        x = filled(x, column_fills(x, np.ones(x.shape[0]))) if has_missing(x) else x
-        return np.sqrt(np.maximum(x.power(2).mean(axis=0) - x.mean(axis=0) ** 2, 0))
+        full = filled(x, column_fills(x, np.ones(x.shape[0]))) if has_missing(x) else x
+        return np.sqrt(np.maximum((full * full).mean(axis=0) - full.mean(axis=0) ** 2, 0))
     spreads, step = np.empty(x.shape[1]), max(_BLOCK_CELLS // len(x), 1)
     for start in range(0, x.shape[1], step):
         block = x[:, start : start + step]

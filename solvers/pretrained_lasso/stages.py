@@ -60,8 +60,9 @@ class Recipe:
     @property
     def stops(self) -> list[Lambda]:
         """Where held-out predictions are kept."""
-        listed = [] if self.net.lambdas is None or not self.hold_out_path else self.net.lambdas
-        return ["lambda.min", "lambda.1se", *sorted(map(float, listed), reverse=True)]
+        lambdas = self.net.lambdas if self.hold_out_path else None
+        listed = [] if lambdas is None else np.sort(lambdas)[::-1].tolist()
+        return ["lambda.min", "lambda.1se", *listed]
 
     @property
     def overall_net(self) -> Settings:
@@ -167,7 +168,8 @@ class _SecondStages:
         """Each group on its own rows."""
         x = self._x if isinstance(self._x, np.ndarray) else self._x.tocsr()
         sizes = {k: len(task.weights) for k, task in self._tasks.items()}
-        total, done = sum(sizes.values()), []
+        total = sum(sizes.values())
+        done: list[int] = []
 
         def fit_group(k: int) -> None:
             task = self._tasks[k]

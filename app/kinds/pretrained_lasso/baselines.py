@@ -44,7 +44,8 @@ class Baselines(Stored):
         strata = sample.outcome.strata
         strata = np.zeros(len(sample.weights), np.int64) if strata is None else strata
         weight = np.zeros((model.n_tasks, strata.max() + 1))
-        np.add.at(weight, (sample.groups, strata), sample.weights)
+        for by_stratum, task in zip(weight, sample.tasks, strict=True):
+            np.add.at(by_stratum, strata[task.rows], task.weights)
         whole = _hazards(sample.outcome, overall, sample.weights)
         return cls(overall=whole, groups=groups, has_stratum=weight > 0)
 

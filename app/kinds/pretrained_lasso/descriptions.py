@@ -170,6 +170,6 @@ def _gains(gain: Gain, names: Sequence[str]) -> dict[str, Any]:
     return {
         "overall": whole,
         "groups": dict(zip(names, by_task, strict=True)),
-        "helped": [names[k] for k in np.flatnonzero(gain.lower[:-1] > 0)],
-        "harmed": [names[k] for k in np.flatnonzero(gain.upper[:-1] < 0)],
+        "helped": [names[k] for k in np.flatnonzero(gain.lower[:-1] > 0).tolist()],
+        "harmed": [names[k] for k in np.flatnonzero(gain.upper[:-1] < 0).tolist()],
     }

@@ -78,7 +78,7 @@ def _time_series() -> Columns:
     rng = np.random.default_rng(4)
     x, doses = rng.standard_normal((200, 60)), rng.standard_normal((200, 3))
     eta = 0.7 * x[:, :8].sum(axis=1, keepdims=True) + 0.6 * x[:, 8:11].cumsum(axis=1) + 0.5 * doses
-    y = eta + [1, 2, 3] * rng.standard_normal((200, 3))
+    y = eta + rng.standard_normal((200, 3)) * [1, 2, 3]
     columns = {f"y{k + 1}": y[:, k].round(3) for k in range(3)}
     return columns | {f"dose{k + 1}": doses[:, k].round(3) for k in range(3)} | _features(x)
 

@@ -90,9 +90,8 @@ class FittedModels(Stored):
 
     @cached_property
     def model(self) -> Model:
-        overall = self.overall_path and Result(
-            self.overall_path, {}, self.overall_curve, None, self.overall_converged
-        )
+        path, curve = self.overall_path, self.overall_curve
+        overall = Result(path, {}, curve, None, self.overall_converged) if path else None
         count, stages = len(self.tasks.names), Unpacked(self.stages)
         return Model(
             self.use_case, self.family, count, self.alphas, self.overall_lambda, overall, stages

@@ -68,7 +68,7 @@ def rank_features(fit: FittedModels, selection: Selection, tasks: list[int]) -> 
     values = linear.values[tasks] * fit.spreads[linear.columns, None]
     effects = np.take_along_axis(values, np.abs(values).argmax(axis=2)[..., None], 2)[..., 0]
     order = np.argsort(-np.abs(effects).sum(axis=0), kind="stable")
-    order = order[effects.any(axis=0)[order]]
+    order = order[effects[:, order].any(axis=0)]
     is_common = np.isin(linear.columns[order], fit.model.supports(selection)[0])
     return RankedFeatures(order[is_common], order[~is_common], effects)
 
