@@ -30,12 +30,12 @@ def supervised_worker() -> Iterator[None]:
 
     def supervise() -> None:
         while not stopping.is_set():
-            # In its own session, so that Ctrl-C reaches this process alone.
+            # In its own process group, so that Ctrl-C reaches this process alone.
             exit_code = subprocess.call(
                 [*WORKER_COMMAND, "--stop-when-stdin-closes"],
                 stdin=worker_end,
                 env=worker_environment(),
-                start_new_session=True,
+                process_group=0,
             )
             if not stopping.wait(_SECONDS_BEFORE_RESTART):
                 log.error("restarting the worker", exit_code=exit_code)
