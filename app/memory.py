@@ -1,5 +1,8 @@
-"""How much memory fits may take."""
+"""How much memory fits may take, and sparing the garbage collector."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +27,17 @@ def not_enough_memory(peak_bytes: int, limit: int) -> Problem:
         f"{limit / 1e6:,.0f} MB. Use fewer rows, features, folds or grid points, or a worker "
         "with more memory (RIATA_MAX_FIT_BYTES)."
     )
+
+
+@contextmanager
+def kept_for_good() -> Iterator[None]:
+    """For start-up. Searching its objects for garbage would stall a later request or fit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @cache

@@ -7,6 +7,7 @@ import sys
 import click
 import uvicorn
 
+from app.memory import kept_for_good
 from app.settings import Settings
 
 # Then requests that are still waiting for a fit are cut off.
@@ -27,12 +28,14 @@ def serve_api(settings: Settings, listener: socket.socket) -> None:
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signal_number, lambda *_: sys.exit(0))
 
-    # Imported here so that the worker starts meanwhile.
-    from app.api.main import create_app
-
     port = listener.getsockname()[1]
+    with kept_for_good():
+        # Imported here so that the worker starts meanwhile.
+        from app.api.main import create_app
+
+        app = create_app(settings.model_copy(update={"port": port}))
     config = uvicorn.Config(
-        create_app(settings.model_copy(update={"port": port})),
+        app,
         log_config=None,
         access_log=False,
         server_header=False,

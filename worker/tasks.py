@@ -10,6 +10,7 @@ from celery import current_app, shared_task, signals
 
 from app.broker import TASK
 from app.logs import configure_logs
+from app.memory import kept_for_good
 from app.settings import Settings
 
 if TYPE_CHECKING:
@@ -39,8 +40,9 @@ def _prepare_process(**_: Any) -> None:
 
 @cache
 def _runner() -> "Runner":
-    # Imported here so that the parent process, which runs no fit, stays small and starts quickly.
-    from worker.runner import Runner
+    with kept_for_good():
+        # Imported here so that the parent process, which runs no fit, stays small and starts fast.
+        from worker.runner import Runner
 
     return Runner(Settings(), current_app.conf.riata_capacity)
 

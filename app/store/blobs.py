@@ -21,6 +21,13 @@ _CHUNK_BYTES = MIB
 _BATCH_BYTES = 32 * MIB
 _ABANDONED_AFTER_SECONDS = 600
 
+_READ = (
+    sa.select(chunks.c.data)
+    .filter_by(blob=sa.bindparam("blob"), name=sa.bindparam("name"))
+    .order_by(chunks.c.number)
+    .execution_options(binary_results=True)
+)
+
 
 @dataclass(frozen=True)
 class NewBlob:
@@ -66,11 +73,10 @@ def storing(
 
 def read(database: Database, blob: str, name: str) -> bytearray:
     """One named value. Raises a 409 `Problem` if it was deleted meanwhile."""
-    query = sa.select(chunks.c.data).where(chunks.c.blob == blob, chunks.c.name == name)
     value = bytearray()
     found = False
     with database.connect() as connection:
-        for (data,) in connection.execute(query.order_by(chunks.c.number)):
+        for (data,) in connection.execute(_READ, {"blob": blob, "name": name}):
             value += data
             found = True
     if not found:

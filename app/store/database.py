@@ -33,6 +33,7 @@ _POSTGRESQL_OPTIONS = {
     "tcp_user_timeout": 20_000,
 }
 _POSTGRESQL_DISK_FULL = "53100"
+_POSTGRESQL_BINARY_FORMAT = 1
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError)
 
 
@@ -69,10 +70,10 @@ class Database:
             # After an exception the pool rolls back.
             connection.exec_driver_sql("COMMIT")
 
-    def rows(self, statement: sa.Executable) -> list[sa.Row[*tuple[Any, ...]]]:
+    def rows(self, statement: sa.Executable, **values: Any) -> list[sa.Row[*tuple[Any, ...]]]:
         """Run one statement that returns rows."""
         with self.connect() as connection:
-            return list(connection.execute(statement))
+            return list(connection.execute(statement, values))
 
     def revision(self) -> int:
         """The number that `raise_revision` raises. Each request asks, so this skips the pool."""
@@ -169,7 +170,15 @@ def _create_engine(settings: Settings) -> sa.Engine:
         for statement in on_connect:
             connection.execute(statement)
 
+    if settings.database_url is not None:
+        sa.event.listen(engine, "do_execute", _honour_binary_results)
     return engine
+
+
+def _honour_binary_results(cursor: Any, _statement: str, _values: Any, context: Any) -> None:
+    """PostgreSQL would send bytes as hexadecimal text, which is several times slower to read."""
+    if context.execution_options.get("binary_results"):
+        cursor.format = _POSTGRESQL_BINARY_FORMAT
 
 
 def _unavailable(error: Exception) -> DatabaseUnavailable:

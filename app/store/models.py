@@ -73,8 +73,14 @@ def no_such_model(reference: str) -> Problem:
 
 def named(reference: str) -> sa.ColumnElement[bool]:
     """Selects the model with this id or alias."""
-    by_alias = sa.select(aliases.c.model).filter_by(name=reference).scalar_subquery()
-    return models.c.id == sa.func.coalesce(by_alias, sa.literal(reference, models.c.id.type))
+    name = sa.bindparam("reference", reference, models.c.id.type)
+    by_alias = sa.select(aliases.c.model).where(aliases.c.name == name).scalar_subquery()
+    return models.c.id == sa.func.coalesce(by_alias, name)
+
+
+# Callers poll these, and building a query takes longer than running it.
+_GET_ROW = sa.select(*_ROW).where(named(""))
+_GET_STATE = sa.select(*columns_for(ModelState, models)).where(named(""))
 
 
 def success_values(fit: "Fit", warnings: Sequence[str]) -> dict[str, Any]:
@@ -161,14 +167,14 @@ class Models:
             return ModelRow(*blob.connection.execute(insert.returning(*_ROW)).one())
 
     def get(self, reference: str) -> ModelRow:
-        return ModelRow(*self._one(reference, _ROW))
+        return ModelRow(*self._one(_GET_ROW, reference))
 
     def state(self, reference: str) -> ModelState:
         """Cheap enough to poll."""
-        return ModelState(*self._one(reference, columns_for(ModelState, models)))
+        return ModelState(*self._one(_GET_STATE, reference))
 
-    def _one(self, reference: str, columns: Sequence[sa.Column[Any]]) -> sa.Row[*tuple[Any, ...]]:
-        if not (rows := self._database.rows(sa.select(*columns).where(named(reference)))):
+    def _one(self, query: sa.Executable, reference: str) -> sa.Row[*tuple[Any, ...]]:
+        if not (rows := self._database.rows(query, reference=reference)):
             raise no_such_model(reference)
         return rows[0]
 
