@@ -16,7 +16,7 @@ from solvers.progress import Progress
 PROPENSITY_FLOOR = 0.01
 # With fewer rows, or fewer of either class, cross-validation cannot tell one lasso from another.
 FEWEST_ROWS, FEWEST_OF_A_CLASS = 10, 3
-# With so few values, a path as deep as the engine's default would spend half of them on overfitting.
+# A path as deep as the engine's default would spend half of so few values on overfitting.
 _LAMBDAS, _LAMBDA_MIN_RATIO = 10, 0.01
 
 

@@ -68,23 +68,23 @@ class _Fold(NamedTuple):
     scores: Floats | None
 
 
-def check_folds(trial: Trial, folds: Ints) -> None:
+def check_folds(trial: Trial, folds: Ints, single_rule: bool) -> None:
     """Refuse folds that cannot choose a penalty."""
-    nfolds = int(folds.max()) + 1
-    if nfolds < FEWEST_FOLDS:
-        raise InvalidProblem(
-            f"There are {nfolds} folds, but treatment rules need {FEWEST_FOLDS} or more, since "
-            "each fold chooses its penalty on the others. Use more, or set `nfolds` to 0.",
-            "nfolds",
-        )
     if not any(
-        trial.is_informative(task, folds != fold)
+        trial.is_scored(task, folds != fold, single_rule)
         for task in trial.tasks
         for fold in np.unique(folds[task.rows])
     ):
         raise InvalidProblem(
             "No fold leaves its study with both arms and a varying outcome to learn from. "
             "Spread each study over the folds, or set `nfolds` to 0.",
+            "nfolds",
+        )
+    nfolds = int(folds.max()) + 1
+    if nfolds < FEWEST_FOLDS:
+        raise InvalidProblem(
+            f"There are {nfolds} folds, but treatment rules need {FEWEST_FOLDS} or more, since "
+            "each fold chooses its penalty on the others. Use more, or set `nfolds` to 0.",
             "nfolds",
         )
 
@@ -112,7 +112,7 @@ def fit_rules(
 ) -> RuleFit:
     """Fit the grid. With `folds`, numbered from 0 with none empty, choose a point and value it."""
     if folds is not None:
-        check_folds(trial, folds)
+        check_folds(trial, folds, settings.single_rule)
     progress.update(0, "fitting all rows")
     whole = Split(trial, np.ones(len(trial.y), bool), settings, progress)
     loss = whole.loss()

@@ -68,7 +68,7 @@ class Descent:
         # At an optimum the losses sum to at most K/8, so this much fusion outweighs any gradient.
         # More would change nothing but the rounding.
         self._ample = np.sqrt(len(spread) * curvature.max())
-        self.values = np.zeros(metric.shape)
+        self.values: Floats = np.zeros(metric.shape)
         self.state = loss.state_at_zero.copy()
 
     def solve(self, lambda1: float, lambda2: float, progress: Progress) -> bool:
@@ -128,7 +128,7 @@ def fit_path(loss: Loss, grid: Grid, settings: Settings, progress: Progress) -> 
     for row in np.argsort(-grid.lambda2, kind="stable").tolist():
         if descent is None or grid.tau0 is not None:
             tau0 = None if grid.tau0 is None else grid.tau0[row]
-            descent = Descent(loss, settings, tau0, fuses=grid.lambda2.any())
+            descent = Descent(loss, settings, tau0, fuses=bool(grid.lambda2.any()))
         else:
             # Going back and forth keeps each point next to the one before.
             columns.reverse()
@@ -153,7 +153,7 @@ def _least_squares(loss: Loss) -> Floats:
 
 
 def _nonzero(coefficients: Floats) -> tuple[Ints, Floats]:
-    features = coefficients.any(axis=1).nonzero()[0]
+    features = np.flatnonzero(coefficients.any(axis=1))
     return features, coefficients[features]
 
 

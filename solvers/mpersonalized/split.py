@@ -54,7 +54,7 @@ class Split:
         """Zero throughout a task whose training rows say nothing of the treatment's effect."""
         contrasts = contrasts_of(self._trial, self.expected, self._settings.eff_aug)
         for task in self._trial.tasks:
-            if not self._trial.is_informative(task, self.training):
+            if not self._trial.is_scored(task, self.training, self._settings.single_rule):
                 contrasts[task.rows, task.outcome] = 0
         return contrasts
 

@@ -58,6 +58,11 @@ class Trial:
             self.y[task.rows, task.outcome][within]
         )
 
+    def is_scored(self, task: Task, training: Bools, single_rule: bool) -> bool:
+        """Whether its contrasts count. A single rule can be tried on a study that it never saw."""
+        unseen = single_rule and not training[task.rows].any()
+        return unseen or self.is_informative(task, training)
+
     @cached_property
     def share_treated(self) -> Floats:
         """By study."""

@@ -42,6 +42,7 @@ def estimate_value(trial: Trial, outcomes: Floats, recommended: Bools) -> Value:
         parts.append((slice(None), 0))
 
     # Studies are fixed, so a row deviates from its own study's mean in the pooled value too.
+    # Not so for clusters: one that was a whole study would then seem to have no error.
     deviations = np.empty_like(scores)
     for rows in trial.studies:
         deviations[rows] = scores[rows] - np.average(scores[rows], 0, trial.weights[rows])
@@ -53,7 +54,12 @@ def estimate_value(trial: Trial, outcomes: Floats, recommended: Bools) -> Value:
         estimate[entry] = weights @ scores[rows, outcome]
         share[entry] = np.average(recommended[rows, outcome], weights=weights)
         clusters = None if trial.clusters is None else trial.clusters[rows]
-        se[entry], units = _standard_error(weights[:, None] * deviations[rows, outcome], clusters)
+        own = (
+            deviations[rows, outcome]
+            if clusters is None
+            else scores[rows, outcome] - estimate[entry]
+        )
+        se[entry], units = _standard_error(weights[:, None] * own, clusters)
         margin[entry] = se[entry] * stdtrit(units - 1, 0.975)
     n_rows = np.array([len(trial.y[rows]) for rows, _ in parts])
     return Value(estimate, se, margin, share, n_rows)

@@ -72,8 +72,9 @@ def cv_predictions(model: StoredModel, options: NoOptions) -> Predictions:
         raise _not_cross_validated()
     record = cast(RuleRecord, model.record())
     flat = fit.single_rule or fit.layout.studies is not None
+    folds = record.fold_labels.values[record.folds]
     advice = _advice(fit, np.ascontiguousarray(record.scores.T), flat)
-    return Predictions({"row": record.row_numbers, "fold": record.folds + 1} | advice)
+    return Predictions({"row": record.row_numbers, "fold": folds, "prediction": advice})
 
 
 def predict(

@@ -82,7 +82,7 @@ def _grid_edges(model: RuleModel) -> Iterator[str]:
     if curve is None:
         return
     points = np.arange(model.n_points).reshape(model.grid.lambda1.shape)
-    row, column = divmod(curve.best, points.shape[1])
+    row, column = divmod(curve.best, model.grid.lambda1.shape[1])
     for name, values in model.tuning.items():
         line = points[:, column] if name == "lambda2" else points[row]
         if name == "tau0" or len(line) < 2:

@@ -1,5 +1,6 @@
 """What the report says of a treatment-rule model."""
 
+import math
 from typing import TYPE_CHECKING
 
 from app.kinds.base import Findings, ReportTable
@@ -39,11 +40,14 @@ def _headline(fit: "RuleModel", values: RuleValues) -> str:
             f"and treating no one for {sum(better)} of {len(outcomes)} outcomes."
         )
     value = values.value[outcomes[0].name]
+    everyone, no_one = (
+        _rounded(v.estimate, value.rule) for v in (value.treat_all, value.treat_none)
+    )
     verdict = "clearly better than both" if better[0] else "not clearly better than both"
     return (
         f"Following the rule gives a held-out {outcomes[0].description} of "
-        f"{_with_interval(value.rule)}, against {value.treat_all.estimate:.4g} for treating "
-        f"everyone and {value.treat_none.estimate:.4g} for treating no one: {verdict}."
+        f"{_with_interval(value.rule)}, against {everyone} for treating "
+        f"everyone and {no_one} for treating no one: {verdict}."
     )
 
 
@@ -55,9 +59,17 @@ def _beats_both(value: RuleValue, larger_is_better: bool) -> bool:
 
 
 def _with_interval(value: RuleEstimate) -> str:
-    if value.lower is None:
-        return f"{value.estimate:.4g}"
-    return f"{value.estimate:.4g} ({value.lower:.4g} to {value.upper:.4g})"
+    if value.lower is None or value.upper is None:
+        return _rounded(value.estimate, value)
+    lower, upper = _rounded(value.lower, value), _rounded(value.upper, value)
+    return f"{_rounded(value.estimate, value)} ({lower} to {upper})"
+
+
+def _rounded(number: float, value: RuleEstimate) -> str:
+    """`number`, to the second digit of the standard error of `value`."""
+    if not value.se or not 1e-8 < value.se < 1e12:
+        return f"{number:.4g}"
+    return f"{number:z.{max(1 - math.floor(math.log10(value.se)), 0)}f}"
 
 
 def _value_table(fit: "RuleModel", values: RuleValues) -> ReportTable:

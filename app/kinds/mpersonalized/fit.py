@@ -22,6 +22,7 @@ from app.kinds.stored import FloatArray, IntArray, Stored
 from app.plots.data import Plot
 from app.problems import Problem
 from app.tables.encoding import Encoding
+from app.tables.labels import Levels
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.mpersonalized.contrasts import WorkingModels
 from solvers.mpersonalized.fit import Curve
@@ -36,6 +37,7 @@ class RuleRecord(Stored):
 
     row_numbers: IntArray
     folds: IntArray
+    fold_labels: Levels
     scores: FloatArray
 
 
@@ -121,7 +123,9 @@ class RuleModel(Fit):
 
     @cached_property
     def values(self) -> RuleValues | None:
-        return self.value and rule_values(self.value, self.layout, self.layout.task_names)
+        if self.value is None:
+            return None
+        return rule_values(self.value, self.layout, self.layout.task_names)
 
     def point(self, penalty_index: int | None = None) -> int | None:
         """The position of the point asked for; None if that leaves the whole grid."""

@@ -130,7 +130,7 @@ def read_layout(rows: TrainingRows, spec: RuleSpec) -> Layout:
     if lacking := [name for name in names if name not in larger]:
         detail = f"`larger_is_better` does not say which way is better for {listed(lacking)}."
         raise Problem(detail, field="larger_is_better", column=lacking[0])
-    types = _by_outcome(spec.outcome_type or {}, names, "outcome_type")
+    types: dict[str, OutcomeType] = _by_outcome(spec.outcome_type or {}, names, "outcome_type")
     outcomes = [
         OutcomeColumn(
             name=name,

@@ -17,7 +17,8 @@ from app.tables.labels import Levels
 from app.tables.roles import response_columns, response_of
 from app.tables.table import Table
 from app.tables.training import TrainingRows
-from solvers.arrays import Ints
+from solvers.arrays import Floats, Ints
+from solvers.elastic_net.model import LARGEST_VALUE
 from solvers.mpersonalized import Trial, fit_rules
 from solvers.mpersonalized.fit import check_folds, peak_bytes
 from solvers.mpersonalized.trial import varies
@@ -51,6 +52,7 @@ def plan(spec: RuleSpec, table: Table, find_model: ModelFinder) -> Plan:
         if len(order) < len(x) or (np.diff(order) < 0).any():
             x = x.T.take(order, axis=1).T
         del design
+        _check_size(x, encoding.names)
         result = fit_rules(replace(trial, x=x), settings, folds, progress=progress)
         kept = set(layout.task_names)
         model = RuleModel(
@@ -75,9 +77,11 @@ def plan(spec: RuleSpec, table: Table, find_model: ModelFinder) -> Plan:
         record = None
         if folds is not None and result.held_out_scores is not None:
             back = np.argsort(order)
+            codes, labels = _fold_labels(rows, spec, folds, order)
             record = RuleRecord(
                 row_numbers=rows.row_numbers[order[back]],
-                folds=folds[back],
+                folds=codes[back],
+                fold_labels=labels,
                 scores=result.held_out_scores[back],
             )
         return Outcome(model, record, cautions.after_fitting(spec, model, result.propensity))
@@ -119,6 +123,13 @@ def _check_propensity(spec: RuleSpec, table: Table) -> None:
     if spec.propensity == "estimate" and "estimate" in table.positions:
         detail = "`propensity` could mean the column 'estimate' or ask for one. Rename that column."
         raise Problem(detail, field="propensity", column="estimate")
+
+
+def _check_size(x: Floats, names: list[str]) -> None:
+    too_large = np.fmax(np.fmax.reduce(x), -np.fmin.reduce(x)) >= LARGEST_VALUE / 2
+    if too_large.any():
+        name = names[too_large.argmax()]
+        raise Problem(f"Column '{name}' has values near or over 1e100. Rescale it.", column=name)
 
 
 def _propensity_source(spec: RuleSpec) -> PropensitySource:
@@ -175,7 +186,7 @@ def _folds(rows: TrainingRows, spec: RuleSpec, trial: Trial, order: Ints) -> Int
     """Within study and arm, and by event if there is one binary outcome."""
     strata = np.full(rows.n_rows, 4)
     strata[order] = 2 * trial.treated + (trial.y[:, 0] if trial.binary == (True,) else 0)
-    groups = None if spec.study is None else rows.labels(spec.study)
+    groups = None if spec.study is None or spec.study == spec.cluster else rows.labels(spec.study)
     folds = rows.folds(spec.nfolds, spec.seed, groups=groups, strata=strata)
     if folds is None:
         return None
@@ -187,8 +198,18 @@ def _folds(rows: TrainingRows, spec: RuleSpec, trial: Trial, order: Ints) -> Int
             field="fold_column",
             column=spec.fold_column,
         )
-    check_folds(trial, folds)
+    check_folds(trial, folds, spec.single_rule)
     return folds
+
+
+def _fold_labels(
+    rows: TrainingRows, spec: RuleSpec, folds: Ints, order: Ints
+) -> tuple[Ints, Levels]:
+    """The folds as users know them: their own column's labels, or numbers from 1."""
+    if spec.fold_column is None:
+        return folds, Levels(names=[str(k + 1) for k in range(folds.max() + 1)], type="number")
+    codes, labels = rows.labels(spec.fold_column)
+    return codes[order], labels
 
 
 def _resolved_layout(layout: Layout) -> dict[str, Any]:

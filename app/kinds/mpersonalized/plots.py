@@ -62,7 +62,7 @@ def coefficients(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     if len(used) > _MOST_FEATURES:
         note += f" Shown: the {_MOST_FEATURES} strongest of {len(used):,} features in use."
     used = used[:_MOST_FEATURES]
-    effects = fit.path.coefficients[point][np.ix_(rules, used)] * fit.path.scales[used]
+    effects = fit.path.coefficients[point, rules][:, used] * fit.path.scales[used]
     names = [fit.encoding.names[j] for j in fit.path.support[used]]
     if not names:
         names, effects = ["(no feature is used)"], np.zeros((len(rules), 1))
@@ -194,12 +194,18 @@ def _loss_surface(fit: "RuleModel", point: int, mark: str) -> Panel:
         fast, fast_name = fast / fast.max(), "lambda1, as a share of the largest at that tau0"
     row, column = divmod(point, lambda1.shape[1])
     losses = fit.curve.mean.reshape(lambda1.shape)[np.ix_(rows, columns)]
+    ceiling = float(np.quantile(losses, 0.7))
     x, y = [columns.tolist().index(column)], [rows.tolist().index(row)]
     return Panel(
         x=Axis(label=fast_name, categories=[_short(each) for each in fast[columns]]),
         y=Axis(label=slow_name, categories=[_short(each) for each in slow[rows]]),
         layers=[
-            Heatmap(values=losses.tolist(), label="held-out loss"),
+            # Rules with no features do so badly that they would leave the rest all one colour.
+            Heatmap(
+                values=losses.tolist(),
+                label="held-out loss",
+                ceiling=ceiling if ceiling > losses.min() else None,
+            ),
             Series(type="points", x=x, y=y, label=mark),
         ],
     )

@@ -6,11 +6,11 @@ from pydantic import Field
 
 from app.kinds.mpersonalized.spec import RuleProblem
 from app.schema import Schema
+from app.tables.labels import Label
 from app.tables.spec import EncodingOptions
 from solvers.mpersonalized.settings import Penalty
 
 PropensitySource: TypeAlias = Literal["share_treated", "number", "column", "estimate"]
-ArmLabel: TypeAlias = str | bool | int | float
 
 
 class RulePointOptions(Schema):
@@ -106,7 +106,7 @@ class RuleSummary(Schema):
     """Whether the rules are by study or by outcome."""
     penalty: Penalty
     """The penalty."""
-    n_rules: int
+    n_rules: int = Field(title="Rules")
     """How many rules there are."""
     left_out: list[str]
     """The studies or outcomes with one arm, no events or a constant outcome."""
@@ -118,7 +118,7 @@ class RuleSummary(Schema):
     """The rows with an imputed value."""
     propensity: RulePropensity
     """The chances of treatment that the fit used."""
-    n_points: int
+    n_points: int = Field(title="Grid points")
     """The size of the grid."""
     chosen: RulePoint | None
     """The cross-validated choice, or the only point."""
@@ -185,14 +185,14 @@ class RuleAdvice(Schema):
 
     benefit_score: dict[str, float | None] | float | None
     """Above 0.5, the rule treats."""
-    treatment: dict[str, ArmLabel | None] | ArmLabel | None
+    treatment: dict[str, Label | None] | Label | None
     """The recommended arm, in the data's own labels."""
 
 
 class RulePrediction(RuleAdvice):
     """Keyed by study or outcome, unless the rule is single. Null for a row with missing values."""
 
-    overall: ArmLabel | None
+    overall: Label | None
     """The weighted vote of the rules; null if it is tied."""
 
 
@@ -210,13 +210,15 @@ class RulePredictionPath(Schema):
     """An entry for each point."""
 
 
-class RuleHeldOutRow(RuleAdvice):
+class RuleHeldOutRow(Schema):
     """A training row under its own study's rule, fitted and tuned without its fold."""
 
     row: int
     """Its number in the dataset, from 1."""
-    fold: int
-    """Its fold, from 1."""
+    fold: Label
+    """Its fold: a number from 1, or its label in `fold_column`."""
+    prediction: RuleAdvice
+    """Its score and recommended arm."""
 
 
 class RuleHeldOut(Schema):

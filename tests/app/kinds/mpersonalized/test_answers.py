@@ -95,7 +95,8 @@ def test_the_value_is_the_augmented_mean_under_held_out_advice(client, models):
     model = models["plain"]
     rows = ask(client, model, "cv/predictions")["predictions"]
     assert [row["row"] for row in rows] == list(range(1, 241))
-    folds, advice = (np.array([row[key] for row in rows]) for key in ("fold", "treatment"))
+    folds = np.array([row["fold"] for row in rows])
+    advice = np.array([row["prediction"]["treatment"] for row in rows])
     site, arm, y = TABLE["site"], TABLE["arm"], TABLE["y"]
     means = np.array(
         [y[(site == site[i]) & (arm == advice[i]) & (folds != folds[i])].mean() for i in range(240)]
@@ -108,6 +109,25 @@ def test_the_value_is_the_augmented_mean_under_held_out_advice(client, models):
         own = site == study
         assert value["rule"]["se"] == pytest.approx(scores[own].std(ddof=1) / np.sqrt(80))
         assert np.ptp(np.bincount(folds[own & (arm == 1)])[1:]) <= 1
+
+
+def test_given_folds_keep_their_labels(client):
+    waves = np.repeat(["spring", "summer", "autumn"], 80)
+    spec = SPEC | {"dataset": upload(client, TABLE | {"wave": waves}), "fold_column": "wave"}
+    rows = ask(client, fit(client, spec), "cv/predictions")["predictions"]
+    assert [row["fold"] for row in rows] == list(waves)
+
+
+def test_a_single_rule_can_hold_out_whole_studies(client):
+    spec = SPEC | {"dataset": upload(client, TABLE), "cluster": "site", "nfolds": 3}
+    model = fit(client, spec | {"single_rule": True})
+    rows = ask(client, model, "cv/predictions")["predictions"]
+    assert len({(row["fold"], site) for row, site in zip(rows, TABLE["site"], strict=True)}) == 3
+    cv = ask(client, model, "cv")
+    assert cv["chosen"]["mean"] < 0.8 * cv["path"][0]["mean"]
+    by_study = [value["rule"]["estimate"] for value in cv["value_by_study"].values()]
+    assert cv["value"]["y"]["rule"]["se"] == pytest.approx(np.std(by_study, ddof=1) / np.sqrt(3))
+    assert "Spread each study" in client.post("/v1/models", json=spec).json()["detail"]
 
 
 def test_assess_values_the_rule_on_the_posted_rows(client, models):
@@ -165,5 +185,5 @@ def test_plots_show_the_stored_results(client, models):
 
 def test_the_report_leads_with_the_value(client, models):
     report = client.get(f"/v1/models/{models['studies']['id']}/report").text
-    assert f"{models['studies']['summary']['value']['y']['rule']['estimate']:.4g}" in report
+    assert f"{models['studies']['summary']['value']['y']['rule']['estimate']:.2f} (" in report
     assert ": clearly better than both" in report

@@ -4,7 +4,7 @@ import pytest
 from app.kinds.mpersonalized import KIND
 from app.tables.table import Table
 from tests.app.kinds.mpersonalized.trials import FEATURES, SPEC, ask, columns, records
-from tests.harness import fit, upload
+from tests.harness import finished, fit, submit, upload
 
 TABLE = columns()
 ARM, ROW = TABLE["arm"], np.arange(240)
@@ -137,6 +137,12 @@ def test_unused_values_are_ignored_with_a_warning(client, spec):
     model = fit(client, spec | unused)
     assert {warning.split("`")[1] for warning in model["warnings"]} == set(unused)
     np.testing.assert_array_equal(scores(client, model), scores(client, fit(client, spec)))
+
+
+def test_values_whose_squares_overflow_are_refused(client, spec):
+    dataset = upload(client, TABLE | {"x2": TABLE["x2"] * 1e200})
+    model = finished(client, submit(client, spec | {"dataset": dataset, "eff_aug": False}))
+    assert model["error"]["column"] == "x2"
 
 
 def test_a_fit_that_stops_early_says_so(client, spec):
