@@ -65,7 +65,13 @@ class Table:
 
 
 def lay_out(
-    x: Matrix, order: Ints, weights: Floats, bounds: Ints, groups: Ints, n_intercepts: int
+    x: Matrix,
+    order: Ints,
+    weights: Floats,
+    bounds: Ints,
+    groups: Ints,
+    n_intercepts: int,
+    least_squares: bool,
 ) -> Table:
     """Copy `x` with its rows in `order`, which the other arguments are in already."""
     n, p = x.shape
@@ -98,7 +104,8 @@ def lay_out(
         dense = zeros(p + n_intercepts * few_intercepts, len(weights))
         if len(dense) > p:
             dense[p + groups, np.arange(n)] = 1.0
-        coarse = _copy_dense(x, order, centre, weights, bounds, dense, moments)
+        screened = p >= COARSE_BLOCK and n * p > 100_000 and (p > 2 * n or not least_squares)
+        coarse = _copy_dense(x, order, centre, weights, bounds, dense, moments, screened)
     if n_intercepts and len(dense) <= p:
         parts.append(sparse.csc_array((np.ones(n), (np.arange(n), groups)), (n, n_intercepts)))
 
@@ -129,11 +136,12 @@ def _copy_dense(
     bounds: Ints,
     dense: Floats,
     moments: Floats,
+    screened: bool,
 ) -> Coarse:
-    """Fill in `dense` and `moments`. Wide data, most of which never enters, gets a coarse copy."""
+    """Fill in `dense` and `moments`, and make a coarse copy if the columns are to be `screened`."""
     n, p = x.shape
     coarse, step = NO_COARSE, max(_CHUNK_VALUES // n, 1)
-    if p > max(2 * n, 500):
+    if screened:
         blocks = padded(p, COARSE_BLOCK) // COARSE_BLOCK
         codes = zeros(blocks, len(weights), COARSE_BLOCK, dtype=np.int8)
         coarse, step = Coarse(codes, np.zeros(p), np.zeros(p)), padded(step // 4 + 1, COARSE_BLOCK)

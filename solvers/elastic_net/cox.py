@@ -39,7 +39,7 @@ class Survival:
     def losses(self, etas: Floats, weights: Floats, sets: RiskSets) -> tuple[Floats, Floats, float]:
         """Each row's loss; and the last row's denominators, with the shift in eta they assume."""
         n = len(self.time)
-        shifts = etas @ (weights[:n] / weights.sum())
+        shifts = etas @ (weights[:n] / (weights.sum() or 1.0))
         losses, scratch = np.empty(len(etas)), np.empty((3, n + 1))
         centred = np.subtract(etas, shifts[:, None], order="C")
         cox_losses(self.event, weights, sets, centred, scratch, losses)

@@ -12,7 +12,7 @@ Family: TypeAlias = Literal["gaussian", "binomial", "multinomial", "poisson", "c
 Measure: TypeAlias = Literal["mse", "mae", "deviance", "class", "auc", "C"]
 Ties: TypeAlias = Literal["efron", "breslow"]
 
-DEFAULT_TOLERANCE = 1e-4
+DEFAULT_TOLERANCE = 1e-3
 DEFAULT_MAX_ITER = 10_000
 GAMMAS = (0.0, 0.25, 0.5, 0.75, 1.0)
 

@@ -61,7 +61,7 @@ class PathSolver:
             ),
             Step(
                 np.zeros(count, np.int8),
-                *zeros(7, count),
+                *zeros(8, count),
                 *zeros(2, MEMORY, count),
                 np.zeros((2, MEMORY)),
             ),
@@ -70,6 +70,7 @@ class PathSolver:
                 variables=np.zeros(capacity, np.uint32),
                 holds=np.zeros(count, bool),
                 panel=zeros(classes, 4, n),
+                pairs=zeros(n, 2),
                 vectors=zeros(8, stride),
             ),
         )

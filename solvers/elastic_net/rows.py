@@ -93,7 +93,15 @@ class Rows:
         return self._trainings.get(fit) or self._training(fit, None)
 
     def _lay_out(self, x: Matrix) -> Table:
-        return lay_out(x, self.order, self.weights, self.bounds, self.groups, self.n_intercepts)
+        return lay_out(
+            x,
+            self.order,
+            self.weights,
+            self.bounds,
+            self.groups,
+            self.n_intercepts,
+            self.settings.least_squares,
+        )
 
     def _grams(self, table: Table, progress: Progress) -> dict[int, Floats]:
         """Each fit's uncentred Gram matrix, if a product with it beats a pass over the rows."""
@@ -151,7 +159,7 @@ class Rows:
             half = first - shift / 2
             gram -= np.array([shift, half]).T @ np.array([half, shift])
         columns = table.columns._replace(mean=shift)
-        design = Design(columns, weights, norm, _NO_GRAM if gram is None else gram, p)
+        design = Design(columns, weights, norm, first.copy(), _NO_GRAM if gram is None else gram, p)
         spread = deviation if self.settings.standardize else varies.astype(float)
         return Training(table, design, means, spread)
 

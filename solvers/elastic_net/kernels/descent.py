@@ -9,6 +9,7 @@ from solvers.elastic_net.kernels.directions import (
     choose_direction,
     remember_move,
     set_diagonal,
+    single_gains,
 )
 from solvers.elastic_net.kernels.faces import (
     FREE,
@@ -20,7 +21,7 @@ from solvers.elastic_net.kernels.faces import (
 from solvers.elastic_net.kernels.factor import append, remove
 from solvers.elastic_net.kernels.families import GAUSSIAN
 from solvers.elastic_net.kernels.objective import penalty_value, update_gradient, update_loss
-from solvers.elastic_net.kernels.simd import copy, sum_of
+from solvers.elastic_net.kernels.simd import copy, dot, sum_of
 from solvers.elastic_net.kernels.structures import (
     Design,
     Factor,
@@ -31,12 +32,15 @@ from solvers.elastic_net.kernels.structures import (
     State,
     Step,
 )
+from solvers.elastic_net.kernels.sweeps import sweep
 
 # Costs are in matrix entries read. A fit pauses after about a tenth of a second.
 WORK_BETWEEN_PAUSES = 5e8
 MEMBER_COST = 100
+# Steps by coordinate descent, for sparse columns, before turning to quasi-Newton ones.
+SWEPT_STEPS = 6
 # Steps without a gain in the objective or the violation, after which rounding has the last word.
-MOST_IDLE_STEPS = 100
+MOST_IDLE_STEPS = 500
 
 
 @inner_kernel
@@ -57,6 +61,8 @@ def minimise(
 
     While `predicting`, the step starts from the forecast gradient if the drift is `extrapolated`.
     """
+    plain_rows = not (len(design.columns.dense) or len(design.gram) or len(response.shrinkage))
+    sweeps = plain_rows and len(local.eta) == 1
     while state.work < WORK_BETWEEN_PAUSES:
         entering = point.forecast if state.predicting else point.gradient
         gradient = entering if extrapolated else point.gradient
@@ -77,8 +83,9 @@ def minimise(
 
         if state.moved:
             state.moved = False
-            remember_move(penalty, point, step, state)
-            if worst_active > state.threshold or not state.factored:
+            if state.quasi_newton:
+                remember_move(penalty, point, step, state)
+            if worst_active > 0.1 * state.threshold or not state.factored:
                 state.debt += state.pass_cost + MEMBER_COST * state.size + state.rank**2
         if penalty.block == 1:
             _choose_metric(design, local, frozen, factor, moving, state)
@@ -86,13 +93,28 @@ def minimise(
             if not _match_factor(design, response, frozen, penalty, point, step, factor, state):
                 return False
         elif state.n_pairs == 0 or (state.n_pairs % 16 == 0 and response.family != GAUSSIAN):
-            set_diagonal(design, response.shrinkage, local, penalty, point, step, state)
+            set_diagonal(design, response, local, penalty, point, step, state)
 
-        gain = choose_direction(penalty, point, step, factor, state)
-        if state.converged and gain <= state.gap:
-            return True
-        if state.factored:
-            bend_at_bounds(point, step, factor, state)
+        if sweeps and not state.factored and state.steps < SWEPT_STEPS:
+            best, gain = single_gains(step, state)
+            # The sweeps have had their say once the model that they work on is a close one.
+            swept = state.steps >= (1 if response.family == GAUSSIAN else 2)
+            if state.converged and (gain <= 0.3 * state.gap or (swept and best <= 0.2 * state.gap)):
+                return True
+            least_gain = min(0.2 * state.gap, state.threshold**2 / (2 * state.mean_curvature))
+            fewest = 6 if response.family == GAUSSIAN and not state.steps else 2
+            sweep(design, local, penalty, point, step, factor, least_gain, fewest, state)
+            state.quasi_newton = False
+        else:
+            gain = choose_direction(penalty, point, step, factor, state)
+            if state.converged and gain <= state.gap * (1.0 if state.factored else 0.3):
+                return True
+            if state.factored:
+                bend_at_bounds(point, step, factor, state)
+                if state.n_pairs and dot(step.slope, step.direction, state.size) >= 0:
+                    state.n_pairs = 0  # bending follows the factor alone, and here they disagree
+                    continue
+            state.quasi_newton = not state.predicting
 
         before = state.loss + penalty_value(penalty, point, state)
         length, after = 1.0, before
@@ -134,7 +156,9 @@ def _growth_cost(design: Design, rank: int, target: int, state: State) -> float:
     added, mean_rank = max(target - rank, 0), (target + rank) / 2
     cost = added * mean_rank * mean_rank / 2
     if not len(design.gram):
-        cost += added * (state.pass_cost / 8 + 4 * len(design.weights))
+        # A panel of dense columns reuses what it reads. Sparse ones are fetched row by row.
+        reuse = 8 if len(design.columns.dense) else 3
+        cost += added * (state.pass_cost / reuse + 4 * len(design.weights))
     return cost
 
 
@@ -187,6 +211,7 @@ def _match_factor(
         at = point.seat[factor.variables[place]]
         if at < 0 or step.role[at] != FREE:
             remove(factor, place, state)
+            state.n_pairs = 0
     count = 0
     for at in range(state.size):
         if step.role[at] == FREE and not factor.holds[point.members[at]]:
@@ -195,7 +220,7 @@ def _match_factor(
         if count == 4 or (count and at == state.size - 1):
             state.work += _growth_cost(design, state.rank, state.rank + count, state)
             append(design, response, frozen, penalty.ridge, factor, count, point.picked, state)
-            count = 0
+            count = state.n_pairs = 0
             if state.work > WORK_BETWEEN_PAUSES:
                 return False
     state.building = False

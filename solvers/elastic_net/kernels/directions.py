@@ -6,7 +6,9 @@ from solvers.arrays import Floats
 from solvers.compiled import inner_kernel
 from solvers.elastic_net.kernels.faces import ALONE, FIXED, FREE
 from solvers.elastic_net.kernels.factor import apply_inverse, remove
-from solvers.elastic_net.kernels.products import sparse_square
+from solvers.elastic_net.kernels.families import GAUSSIAN
+from solvers.elastic_net.kernels.objective import shrinkage_curvature
+from solvers.elastic_net.kernels.products import sparse_moments
 from solvers.elastic_net.kernels.simd import dot, sum_of
 from solvers.elastic_net.kernels.structures import (
     Design,
@@ -14,6 +16,7 @@ from solvers.elastic_net.kernels.structures import (
     Local,
     Penalty,
     Point,
+    Response,
     State,
     Step,
 )
@@ -24,7 +27,7 @@ MEMORY = 6
 @inner_kernel
 def set_diagonal(
     design: Design,
-    shrinkage: Floats,
+    response: Response,
     local: Local,
     penalty: Penalty,
     point: Point,
@@ -33,20 +36,20 @@ def set_diagonal(
 ) -> None:
     """Each member's curvature: exact for a sparse column, whose few rows may be unlike the rest."""
     width, x = len(design.norm), design.columns
+    quadratic = response.family == GAUSSIAN
     for k in range(len(local.curvature)):
-        mean = sum_of(local.curvature[k]) if not len(design.gram) else 1.0
+        mean = 1.0 if quadratic else sum_of(local.curvature[k])
         for at in range(state.size):
             v = point.members[at]
             column = v - k * width
             if not 0 <= column < width:
                 continue
             curvature = max(mean, 1e-12) * design.norm[column] ** 2
-            if column >= len(x.dense) and not len(design.gram):
-                curvature = max(
-                    sparse_square(x, column, local.curvature[k], mean), 1e-6 * curvature
-                )
-            if 0 <= column - design.n_features < len(shrinkage):
-                curvature += shrinkage[column - design.n_features]
+            step.overlap[at] = design.sums[column] if quadratic else 0.0
+            if column >= len(x.dense) and not quadratic:
+                step.overlap[at], square = sparse_moments(x, column, local.curvature[k], mean)
+                curvature = max(square, 1e-6 * curvature)
+            curvature += shrinkage_curvature(response, column - design.n_features)
             step.diagonal[at] = curvature + state.lam * penalty.ridge[v]
     for first in range(0, state.size if penalty.block > 1 else 0, penalty.block):
         mean = 0.0
@@ -196,3 +199,13 @@ def bend_at_bounds(point: Point, step: Step, factor: Factor, state: State) -> No
             before = gone[place + (place >= first)]
             gone[place] = before + share * (direction[at] - before)
             direction[at] += excess * factor.vectors[0, place]
+
+
+@inner_kernel
+def single_gains(step: Step, state: State) -> tuple[float, float]:
+    """The largest and the sum of what each member would gain by moving alone."""
+    best = total = 0.0
+    for at in range(state.size):
+        gain = 0.5 * step.slope[at] ** 2 / step.diagonal[at]
+        best, total = max(best, gain), total + gain
+    return best, total

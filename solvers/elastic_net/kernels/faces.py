@@ -10,7 +10,7 @@ from solvers.elastic_net.kernels.structures import Penalty, Point, State, Step
 FIXED, ALONE, FREE = range(3)
 
 # A violation under this share of the threshold is not worth acting on.
-NEGLIGIBLE = 0.03
+NEGLIGIBLE = 0.003
 
 
 @inner_kernel

@@ -4,18 +4,33 @@ Unlike a triangular solve, a product with the inverse factor has no chain of dep
 need not be exact, because it only chooses directions.
 """
 
+from typing import Any
+
 import numpy as np
 
 from solvers.arrays import Floats
 from solvers.compiled import inner_kernel
 from solvers.elastic_net.kernels.families import apply_hessian
+from solvers.elastic_net.kernels.objective import shrinkage_curvature
 from solvers.elastic_net.kernels.products import panel_products, read_column
-from solvers.elastic_net.kernels.simd import LANES, add_four, dot_four, fma, load, splat, store
+from solvers.elastic_net.kernels.simd import (
+    LANES,
+    add_four,
+    add_sixteen,
+    dot_four,
+    dot_sixteen,
+    fma,
+    four_from,
+    load,
+    splat,
+    store,
+)
 from solvers.elastic_net.kernels.structures import Design, Factor, Indices, Local, Response, State
 
-# The least pivot, as a share of the variable's own curvature. A variable that depends on the others
-# gets a long step along the flat direction, which ends when one of them reaches zero.
-LEAST_PIVOT = 1e-11
+# Added to each pivot, as a share of the variable's own curvature. A variable that depends on the
+# others gets a long step along the flat direction, which ends when one of them reaches zero. With
+# much less, the rounding errors of such steps would swamp the rest of the factor.
+DAMPING = 1e-8
 
 
 @inner_kernel
@@ -30,7 +45,7 @@ def apply_inverse(matrix: Floats, rank: int, vector: Floats, out: Floats) -> Non
         vector[i] = 0.0
     _clear(out, rank)
     for i in range(0, rank, 4):
-        rows = (i, i + 1, i + 2, i + 3)
+        rows = four_from(i)
         a, b, c, d = dot_four(matrix, rows, vector, i + 4)
         times = (a, b * (i + 1 < rank), c * (i + 2 < rank), d * (i + 3 < rank))
         add_four(matrix, rows, times, out, i + 4)
@@ -67,47 +82,52 @@ def append(
         for k in range(len(factor.panel)):
             panel_products(design.columns, variables, k * width, factor.panel[k], scratch, hessian)
 
-    floors = factor.matrix[-1]  # a spare row
+    damping = factor.matrix[-1]  # a spare row
     for q in range(count):
         variable = variables[rank + q]
         column = variable % width
         own_curvature = hessian[q, rank + q] + state.lam * ridge[variable]
-        if 0 <= column - design.n_features < len(response.shrinkage):
-            own_curvature += response.shrinkage[column - design.n_features]
+        own_curvature += shrinkage_curvature(response, column - design.n_features)
         hessian[q, rank + q] = own_curvature
         usual = state.mean_curvature * design.norm[column] ** 2
-        floors[q] = LEAST_PIVOT * max(own_curvature, usual)
+        damping[q] = DAMPING * max(own_curvature, 1e-3 * usual)
         factor.holds[variable] = True
-    _border(factor.matrix, rank, count, hessian, floors, factor.vectors[4:])
+    _border(factor.matrix, rank, count, hessian, damping, factor.vectors[4:])
     state.rank += count
 
 
 @inner_kernel
 def _border(
-    matrix: Floats, rank: int, count: int, hessian: Floats, floors: Floats, solved: Floats
+    matrix: Floats, rank: int, count: int, hessian: Floats, damping: Floats, solved: Floats
 ) -> None:
     """Add a row to `matrix` for each of `count` rows of the Hessian, in one pass over it."""
-    width = solved.shape[1]
     for q in range(4):
         _clear(solved[q], rank + count)
     explained = (0.0, 0.0, 0.0, 0.0)
-    for i in range(rank + count):
+    for i in range(0, rank - 3, 4):
+        products = dot_sixteen(matrix, four_from(i), hessian, i + 4)
+        add_sixteen(matrix, four_from(i), products, solved, i + 4)
+        for four in products:
+            explained = _add_squares(explained, four)
+    for i in range(rank // 4 * 4, rank + count):
         row = matrix[i]
         if i >= rank:
             q = i - rank
-            scale = 1.0 / np.sqrt(max(hessian[q, i] - explained[q], floors[q]))
+            scale = 1.0 / np.sqrt(max(hessian[q, i] - explained[q], 0.0) + damping[q])
             for at in range(0, i + 1, LANES):
                 store(row, at, fma(load(solved[q], at), splat(-scale), splat(0.0)))
             row[i] = scale
-        a, b, c, d = dot_four(hessian, (0, 1, 2, 3), row, i + 1)
-        e0, e1, e2, e3 = explained
-        explained = (e0 + a * a, e1 + b * b, e2 + c * c, e3 + d * d)
-        for at in range(0, i + 1, LANES):
-            z = load(row, at)
-            store(solved, at, fma(z, splat(a), load(solved, at)))
-            store(solved, width + at, fma(z, splat(b), load(solved, width + at)))
-            store(solved, 2 * width + at, fma(z, splat(c), load(solved, 2 * width + at)))
-            store(solved, 3 * width + at, fma(z, splat(d), load(solved, 3 * width + at)))
+        four = dot_four(hessian, four_from(0), row, i + 1)
+        explained = _add_squares(explained, four)
+        for q in range(max(i + 1 - rank, 0), count):
+            for at in range(0, i + 1, LANES):
+                store(solved[q], at, fma(load(row, at), splat(four[q]), load(solved[q], at)))
+
+
+@inner_kernel
+def _add_squares(sums: Any, four: Any) -> Any:
+    a, b, c, d = four
+    return sums[0] + a * a, sums[1] + b * b, sums[2] + c * c, sums[3] + d * d
 
 
 @inner_kernel

@@ -40,11 +40,7 @@ def update_loss(
     if not len(design.gram):
         loss = differentiate(response, design.weights, local)
         cost += ROW_COST * local.eta.size
-    state.shrinkage_loss = 0.0
-    if len(design.gram):
-        state.shrinkage_loss = _shrink_intercepts(design, response, point.beta, point.gradient)
-    elif len(response.shrinkage):
-        state.shrinkage_loss = _shrink_intercepts(design, response, point.beta, point.gradient[:0])
+    state.shrinkage_loss = _shrink_intercepts(design, response, point.beta, point.gradient[:0])
     state.loss = loss + state.shrinkage_loss
     state.pass_cost = cost
     state.work += cost
@@ -85,6 +81,14 @@ def _shrink_intercepts(design: Design, response: Response, beta: Floats, gradien
             distance = beta[first + g] - average
             gradient[first + g] += response.shrinkage[g] * distance - response.shares[g] * pull
     return loss
+
+
+@inner_kernel
+def shrinkage_curvature(response: Response, intercept: int) -> float:
+    """What that ridge adds to an intercept's curvature, directly or through the average."""
+    if not 0 <= intercept < len(response.shrinkage):
+        return 0.0
+    return response.shrinkage[intercept] + response.shares[intercept] * response.shrinkage.sum()
 
 
 @inner_kernel

@@ -40,7 +40,7 @@ LEAST_ALPHA = 1e-3
 # Gradients under this share of the residuals' size are rounding error.
 ROUNDING = 1e-12
 # The objective is within this many squared tolerances of its minimum, as a share of the null loss.
-GAP = 5.0
+GAP = 0.05
 
 
 @lean_kernel
@@ -67,6 +67,9 @@ def follow_path(
     if state.stage == START:
         _set_penalty(design, response, request, penalty)
         _start(design, response, local, point, step, factor, trace, state)
+        # Without the factor, a lasso on correlated columns takes far more steps than the others.
+        correlated = len(design.columns.dense) or len(design.gram)
+        state.patience = 50.0 if correlated and request.en_alpha > 0 else 1.0
     # One exact Newton step solves a least-squares lasso, so it needs no guess to start from.
     exact = response.family == GAUSSIAN and request.en_alpha == 1 and penalty.block == 1
 
@@ -83,7 +86,7 @@ def follow_path(
                 drifts = not (exact and state.factored)
                 curved = drifts and (state.factored or request.en_alpha < 1 or penalty.block > 1)
                 forecast_working_set(
-                    design, local, penalty, point, step, trace, curved, drifts, len(coarse.codes) > 0, state
+                    design, local, penalty, point, step, trace, curved, drifts,  state
                 )  # fmt: skip
             else:
                 _start_unpenalised(design, response, local, penalty, point, trace, state)
@@ -106,6 +109,7 @@ def follow_path(
             state.lam = np.inf
             admit_violators(design, coarse, local, penalty, point, state)
             _set_lambdas(request, penalty, point, trace, state)
+            state.screening = True
         else:
             if state.stage == PENALISED:
                 remember_solution(point, trace, state)
@@ -180,7 +184,7 @@ def _start(
     state.rounding = ROUNDING * np.sqrt(square)
     state.threshold, state.gap = 100 * state.rounding, np.inf
     state.slack = ROUNDING * (abs(state.loss_at_zero) + abs(response.saturated))
-    state.step_scale, state.patience, state.stage = 1.0, 5.0, INTERCEPTS
+    state.step_scale, state.mean_curvature, state.stage = 1.0, 1.0, INTERCEPTS
 
 
 @inner_kernel

@@ -10,13 +10,13 @@ from solvers.elastic_net.kernels.simd import (
     LANES,
     add_four,
     dot_four,
+    dot_sixteen,
     fill,
     fma,
     load,
     splat,
     store,
     sum_of,
-    total,
 )
 from solvers.elastic_net.kernels.structures import Coarse, Columns, Indices
 
@@ -38,7 +38,7 @@ def _four(picked: Indices, at: int, count: int) -> Any:
 
 
 @inner_kernel
-def _stored(x: Columns, column: int) -> Any:
+def stored_range(x: Columns, column: int) -> Any:
     """The range of a sparse column's stored values."""
     at = column - len(x.dense)
     return np.uint64(x.starts[at]), np.uint64(x.starts[at + 1])
@@ -70,7 +70,7 @@ def add_columns(x: Columns, picked: Indices, count: int, beta: Floats, out: Floa
             picked[n_dense] = column
             n_dense += 1
         else:
-            first, end = _stored(x, np.int64(column))
+            first, end = stored_range(x, np.int64(column))
             stored += end - first
             for i in range(first, end):
                 out[x.rows[i]] += times * x.values[i]
@@ -90,7 +90,7 @@ def column_products(x: Columns, picked: Indices, count: int, z: Floats, out: Flo
             picked[n_dense] = column
             n_dense += 1
         else:
-            first, end = _stored(x, np.int64(column))
+            first, end = stored_range(x, np.int64(column))
             stored += end - first
             product = 0.0
             for i in range(first, end):
@@ -112,30 +112,20 @@ def read_column(x: Columns, column: int, out: Floats) -> None:
         for i in range(0, len(out), LANES):
             store(out, i, fma(load(x.dense[column], i), splat(1.0), load(out, i)))
     else:
-        first, end = _stored(x, column)
+        first, end = stored_range(x, column)
         for i in range(first, end):
             out[x.rows[i]] += x.values[i]
 
 
 @inner_kernel
-def sparse_square(x: Columns, column: int, weights: Floats, weight_sum: float) -> float:
-    """A sparse column's weighted sum of squares."""
-    first, end = _stored(x, column)
-    mean = x.mean[column]
-    result = mean * mean * weight_sum
+def sparse_moments(x: Columns, column: int, weights: Floats, weight_sum: float) -> Any:
+    """A sparse column's weighted sum as stored, and its weighted sum of squares once centred."""
+    first, end = stored_range(x, column)
+    linear = square = 0.0
     for i in range(first, end):
-        result += weights[x.rows[i]] * x.values[i] * (x.values[i] - 2 * mean)
-    return result
-
-
-@inner_kernel
-def _add_products(column: Any, panel: Any, sums: Any) -> Any:
-    return (
-        fma(column, panel[0], sums[0]),
-        fma(column, panel[1], sums[1]),
-        fma(column, panel[2], sums[2]),
-        fma(column, panel[3], sums[3]),
-    )
+        linear += weights[x.rows[i]] * x.values[i]
+        square += weights[x.rows[i]] * x.values[i] * x.values[i]
+    return linear, square + x.mean[column] * (x.mean[column] * weight_sum - 2 * linear)
 
 
 @inner_kernel
@@ -146,7 +136,6 @@ def panel_products(
 
     `out` is (4, variables), and `places` is scratch.
     """
-    n = panel.shape[1]
     sums = sum_of(panel[0]), sum_of(panel[1]), sum_of(panel[2]), sum_of(panel[3])
     n_dense = 0
     for place in range(len(variables)):
@@ -158,7 +147,7 @@ def panel_products(
             places[n_dense] = place
             n_dense += 1
         else:
-            start, end = _stored(x, column)
+            start, end = stored_range(x, column)
             for i in range(start, end):
                 row, value = x.rows[i], x.values[i]
                 p0 += value * panel[0, row]
@@ -170,19 +159,16 @@ def panel_products(
 
     for at in range(0, n_dense, 4):
         four = _four(places, at, n_dense)
-        x0, x1 = x.dense[variables[four[0]] - first], x.dense[variables[four[1]] - first]
-        x2, x3 = x.dense[variables[four[2]] - first], x.dense[variables[four[3]] - first]
-        a = b = c = d = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
-        for i in range(0, n, LANES):
-            z = load(panel, i), load(panel, n + i), load(panel, 2 * n + i), load(panel, 3 * n + i)
-            a = _add_products(load(x0, i), z, a)
-            b = _add_products(load(x1, i), z, b)
-            c = _add_products(load(x2, i), z, c)
-            d = _add_products(load(x3, i), z, d)
+        columns = (
+            variables[four[0]] - first,
+            variables[four[1]] - first,
+            variables[four[2]] - first,
+            variables[four[3]] - first,
+        )
+        products = dot_sixteen(x.dense, columns, panel, panel.shape[1])
         for r in range(min(4, n_dense - at)):
-            products = (a, b, c, d)[r]
             for q in range(4):
-                out[q, four[r]] += total(products[q])
+                out[q, four[r]] += products[r][q]
 
 
 @inner_kernel

@@ -34,7 +34,9 @@ def steepness(penalty: Penalty, gradient: Floats, v: int) -> float:
 @inner_kernel
 def enlist(penalty: Penalty, point: Point, v: int, state: State) -> None:
     """Add the block that starts at `v` to the working set."""
-    for member in range(v, len(point.beta), len(point.beta) // penalty.block):
+    stride = len(point.beta) // penalty.block if penalty.block > 1 else 0
+    for k in range(penalty.block):
+        member = v + k * stride
         point.members[state.size] = member
         point.seat[member] = state.size
         state.size += 1
@@ -86,7 +88,7 @@ def _update_outside(
 ) -> None:
     """A coarse gradient stands in wherever its error bound shows the variable to be far from entering."""
     width, x = len(design.norm), design.columns
-    level = NEARLY * state.lam / np.sqrt(penalty.block)
+    level, spared = NEARLY * state.lam / np.sqrt(penalty.block), -state.size
     for k in range(len(local.residual)):
         first, count, residual = k * width, 0, local.residual[k]
         end = first + width
@@ -95,7 +97,7 @@ def _update_outside(
             point.seat[first:end],
             penalty.allowed[first:end],
         )
-        if len(coarse.codes) and state.lam < np.inf:
+        if len(coarse.codes) and state.screening:
             norm, total = np.sqrt(dot(residual, residual, len(residual))), sum_of(residual)
             rough, lasso = point.forecast, penalty.lasso[first:end]
             coarse_products(coarse, residual, norm, rough)
@@ -107,11 +109,14 @@ def _update_outside(
                     point.picked[count] = j
                     count += allowed[j] & (seat[j] < 0)
             state.work += coarse.codes.size / 4
+            spared += design.n_features - count
         else:
             for j in range(design.n_features):
                 point.picked[count] = j
                 count += allowed[j] & (seat[j] < 0)
         state.work += column_products(x, point.picked, count, residual, gradient)
+    state.rough = len(coarse.codes) > 0 and state.screening
+    state.screening &= 3 * spared > len(local.residual) * design.n_features
 
 
 @inner_kernel
@@ -151,7 +156,6 @@ def forecast_working_set(
     trace: Trace,
     curved: bool,
     drifts: bool,
-    is_coarse: bool,
     state: State,
 ) -> None:
     """Extrapolate the path to this lambda, and keep the variables that are or may become active."""
@@ -163,28 +167,35 @@ def forecast_working_set(
         value = fma(load(gradients[before], v), splat(far - near), value)
         store(point.forecast, v, fma(load(gradients[earlier], v), splat(-far), value))
 
-    level, size = NEARLY * state.lam, state.size
-    count = _list_steep(penalty, point.forecast, level, point)
+    # In order of the variables, so that a pass over them reads memory from end to end.
+    level, stride = NEARLY * state.lam, len(point.beta) // penalty.block
+    count = 0
+    if penalty.block == 1:
+        for v in range(stride):
+            if (point.beta[v] != 0) | (abs(point.forecast[v]) >= level * penalty.lasso[v]):
+                point.picked[count] = v
+                count += penalty.allowed[v]
+    else:
+        for v in range(stride):
+            wanted = point.seat[v] >= 0 and point.beta[v::stride].any()
+            if wanted or steepness(penalty, point.forecast, v) >= level * penalty.lasso[v]:
+                point.picked[count] = v
+                count += penalty.allowed[v]
+    size = 0
+    for at in range(count):
+        for _ in range(penalty.block):
+            step.role[size] = point.seat[point.picked[at]] < 0
+            size += 1
     disband(point, state)
-    for first in range(0, size, penalty.block):
-        v, active = np.int64(point.members[first]), False
-        for at in range(first, first + penalty.block):
-            active |= point.beta[point.members[at]] != 0
-        if active and penalty.block == 1:
-            point.members[state.size], point.seat[v] = v, state.size
-            state.size += 1
-        elif active or steepness(penalty, point.forecast, v) >= level * penalty.lasso[v]:
-            enlist(penalty, point, v, state)
-    size = state.size
     for at in range(count):
         enlist(penalty, point, np.int64(point.picked[at]), state)
 
     width = len(design.norm)
-    for k in range(len(local.residual) if is_coarse else 0):
+    for k in range(len(local.residual) if state.rough else 0):
         count = 0
-        for at in range(size, state.size):
+        for at in range(state.size):
             point.picked[count] = point.members[at] - k * width
-            count += k * width <= point.members[at] < (k + 1) * width
+            count += step.role[at] and k * width <= point.members[at] < (k + 1) * width
         gradient = point.gradient[k * width : (k + 1) * width]
         column_products(design.columns, point.picked, count, local.residual[k], gradient)
 

@@ -99,28 +99,74 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @inner_kernel
+def four_from(first: int) -> Any:
+    first = np.int64(first)
+    return first, first + 1, first + 2, first + 3
+
+
+@inner_kernel
+def _load_four(matrix: Floats, rows: Any, at: int) -> Any:
+    width = matrix.shape[1]
+    return (
+        load(matrix, rows[0] * width + at),
+        load(matrix, rows[1] * width + at),
+        load(matrix, rows[2] * width + at),
+        load(matrix, rows[3] * width + at),
+    )
+
+
+@inner_kernel
+def _accumulate(z: Any, four: Any, sums: Any) -> Any:
+    a, b, c, d = sums
+    return fma(z, four[0], a), fma(z, four[1], b), fma(z, four[2], c), fma(z, four[3], d)
+
+
+@inner_kernel
+def _totals(sums: Any) -> Any:
+    return total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3])
+
+
+@inner_kernel
+def _combine(four: Any, times: Any, z: Any) -> Any:
+    z = fma(four[1], splat(times[1]), fma(four[0], splat(times[0]), z))
+    return fma(four[3], splat(times[3]), fma(four[2], splat(times[2]), z))
+
+
+@inner_kernel
 def dot_four(matrix: Floats, rows: Any, vector: Floats, length: int) -> Any:
     """The products of four `rows` of `matrix` with `vector`."""
-    width = matrix.shape[1]
-    a = b = c = d = splat(0.0)
+    sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
     for i in range(0, length, LANES):
-        z = load(vector, i)
-        a = fma(load(matrix, rows[0] * width + i), z, a)
-        b = fma(load(matrix, rows[1] * width + i), z, b)
-        c = fma(load(matrix, rows[2] * width + i), z, c)
-        d = fma(load(matrix, rows[3] * width + i), z, d)
-    return total(a), total(b), total(c), total(d)
+        sums = _accumulate(load(vector, i), _load_four(matrix, rows, i), sums)
+    return _totals(sums)
+
+
+@inner_kernel
+def dot_sixteen(matrix: Floats, rows: Any, panel: Floats, length: int) -> Any:
+    """For each of four `rows` of `matrix`, its products with the four rows of `panel`."""
+    a = b = c = d = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
+    for i in range(0, length, LANES):
+        own, others = _load_four(matrix, rows, i), _load_four(panel, four_from(0), i)
+        a, b = _accumulate(own[0], others, a), _accumulate(own[1], others, b)
+        c, d = _accumulate(own[2], others, c), _accumulate(own[3], others, d)
+    return _totals(a), _totals(b), _totals(c), _totals(d)
+
+
+@inner_kernel
+def add_sixteen(matrix: Floats, rows: Any, times: Any, panel: Floats, length: int) -> None:
+    """Add `times[r][q]` of each of four `rows` of `matrix` to row q of `panel`."""
+    (a, b, c, d), width = times, panel.shape[1]
+    for i in range(0, length, LANES):
+        own, sums = _load_four(matrix, rows, i), _load_four(panel, four_from(0), i)
+        for q in range(4):
+            store(panel, q * width + i, _combine(own, (a[q], b[q], c[q], d[q]), sums[q]))
 
 
 @inner_kernel
 def add_four(matrix: Floats, rows: Any, times: Any, vector: Floats, length: int) -> None:
     """Add multiples of four `rows` of `matrix` to `vector`."""
-    width = matrix.shape[1]
     for i in range(0, length, LANES):
-        z = fma(load(matrix, rows[0] * width + i), splat(times[0]), load(vector, i))
-        z = fma(load(matrix, rows[1] * width + i), splat(times[1]), z)
-        z = fma(load(matrix, rows[2] * width + i), splat(times[2]), z)
-        store(vector, i, fma(load(matrix, rows[3] * width + i), splat(times[3]), z))
+        store(vector, i, _combine(_load_four(matrix, rows, i), times, load(vector, i)))
 
 
 @inner_kernel

@@ -40,6 +40,7 @@ class Design(NamedTuple):
     columns: Columns
     weights: Floats
     norm: Floats  # root mean square
+    sums: Floats  # weighted, of the values as stored
     gram: Floats  # empty unless the loss is quadratic and this is quicker than the rows
     n_features: int
 
@@ -114,6 +115,7 @@ class Step(NamedTuple):
     direction: Floats
     origin: Floats
     diagonal: Floats
+    overlap: Floats  # the column as stored, times the curvature
     moves: Floats
     changes: Floats
     pair_terms: Floats
@@ -126,6 +128,7 @@ class Factor(NamedTuple):
     variables: Indices
     holds: Bools
     panel: Floats  # scratch, (classes, 4, rows)
+    pairs: Floats  # scratch, (rows, 2)
     vectors: Floats  # scratch, (8, capacity)
 
 
@@ -165,7 +168,18 @@ _COUNTS = [
     *("stage", "index", "n_fitted", "ending", "n_recent"),  # along the path
     *("size", "steps", "checked_at", "idle_steps", "n_pairs", "rank"),  # at one lambda
 ]
-_FLAGS = ["solving", "predicting", "moved", "converged", "factored", "refresh", "building"]
+_FLAGS = [
+    "solving",
+    "predicting",
+    "moved",
+    "converged",
+    "factored",
+    "refresh",
+    "building",
+    "quasi_newton",
+    "screening",
+    "rough",
+]
 _NUMBERS = [
     *(
         "lam",

@@ -1,0 +1,95 @@
+"""Coordinate descent on a quadratic model of the loss, as a direction for sparse columns.
+
+Columns that seldom share a row are nearly orthogonal, so a few sweeps do what takes many gradients.
+"""
+
+import numpy as np
+
+from solvers.arrays import Floats
+from solvers.compiled import inner_kernel
+from solvers.elastic_net.kernels.products import stored_range
+from solvers.elastic_net.kernels.simd import sum_of
+from solvers.elastic_net.kernels.structures import (
+    Columns,
+    Design,
+    Factor,
+    Local,
+    Penalty,
+    Point,
+    State,
+    Step,
+)
+
+MOST_SWEEPS = 20
+OVER_RELAXATION = 1.4
+_ONE = np.uint64(1)
+
+
+@inner_kernel
+def sweep(
+    design: Design,
+    local: Local,
+    penalty: Penalty,
+    point: Point,
+    step: Step,
+    factor: Factor,
+    least_gain: float,
+    fewest: int,
+    state: State,
+) -> None:
+    """Set the origin and the direction, starting from the drift, for a model with one class.
+
+    Stops once a whole sweep gains under `least_gain` or, after the `fewest` sweeps, once no single
+    variable gains much more than that.
+    """
+    x, curvature = design.columns, local.curvature[0]
+    # Each row's residual and curvature, side by side so that one fetch brings both.
+    pairs = factor.pairs
+    for row in range(len(curvature)):
+        pairs[row, 0], pairs[row, 1] = local.residual[0, row], curvature[row]
+    # Centring would touch every row. Instead the true residual is that less `shift` * curvature.
+    residual_sum, curvature_sum, shift = sum_of(local.residual[0]), sum_of(curvature), 0.0
+    for at in range(state.size):
+        v = point.members[at]
+        step.origin[at], step.direction[at] = point.beta[v], 0.0
+        step.low[at], step.high[at] = penalty.lower[v], penalty.upper[v]
+
+    for done in range(-1 if state.predicting else 0, MOST_SWEEPS):
+        best = gain = 0.0
+        for at in range(state.size):
+            v = point.members[at]
+            first, end = stored_range(x, np.int64(v))
+            beta, mean, overlap = step.origin[at] + step.direction[at], x.mean[v], step.overlap[at]
+            if done < 0:
+                goal = beta + step.drift[at]
+                goal = goal if goal * beta > 0 else 0.0
+            else:
+                stride = (OVER_RELAXATION if done else 1.0) / step.diagonal[at]
+                slope = state.lam * penalty.ridge[v] * beta - shift * overlap - mean * residual_sum
+                goal = beta - stride * (slope + _product(x, first, end, pairs))
+                goal = np.copysign(max(abs(goal) - stride * state.lam * penalty.lasso[v], 0), goal)
+            goal = min(max(goal, step.low[at]), step.high[at])
+            change = goal - beta
+            if change != 0:
+                for i in range(first, end):
+                    row = x.rows[i]
+                    pairs[row, 0] += change * x.values[i] * pairs[row, 1]
+                shift += change * mean
+                residual_sum += change * (overlap - mean * curvature_sum)
+                step.direction[at] = goal - step.origin[at]
+                own = 0.5 * step.diagonal[at] * change * change
+                best, gain = max(best, own), gain + own
+        state.work += state.pass_cost
+        if done >= 0 and (gain <= least_gain or (best <= 2 * least_gain and done + 1 >= fewest)):
+            return
+
+
+@inner_kernel
+def _product(x: Columns, first: int, end: int, pairs: Floats) -> float:
+    """Two running sums, since one would wait on itself and a vector gather is slower still."""
+    even, odd, i, last = 0.0, 0.0, first, end - _ONE
+    while i < last:
+        even += x.values[i] * pairs[x.rows[i], 0]
+        odd += x.values[i + _ONE] * pairs[x.rows[i + _ONE], 0]
+        i += _ONE + _ONE
+    return even + odd + (i == last) * x.values[last] * pairs[x.rows[last], 0]
