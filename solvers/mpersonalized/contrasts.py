@@ -9,7 +9,7 @@ from solvers import elastic_net
 from solvers.arrays import Bools, Floats, Ints
 from solvers.folds import assign_folds
 from solvers.mpersonalized.settings import Settings
-from solvers.mpersonalized.trial import Task, Trial, rows_of
+from solvers.mpersonalized.trial import Task, Trial, rows_of, varies
 from solvers.progress import Progress
 
 # Estimated propensities stay this far from 0 and 1.
@@ -46,11 +46,12 @@ def fit_outcome_model(
     """Regress the outcome on x, t and t*x. Without augmentation or enough rows, take arm means."""
     rows = rows_of(task.rows, training)
     if not len(rows):
+        # A study that is held out whole borrows the model of all the others.
         rows = np.flatnonzero(training)
     y, treated, weights = trial.y[rows, task.outcome], trial.treated[rows], trial.weights[rows]
     binary, n_features = trial.binary[task.outcome], x.shape[1]
     arms = np.zeros((2, 1 + n_features))
-    if not (settings.eff_aug and trial.is_informative(task, training) and _enough(y, binary)):
+    if not (settings.eff_aug and varies(treated) and varies(y) and _enough(y, binary)):
         for arm, own in enumerate([~treated, treated]):
             among = own if own.any() else ~own
             mean = np.average(y[among], weights=weights[among])

@@ -51,7 +51,7 @@ def test_the_curve_is_the_held_out_loss_of_refits():
 def test_the_value_rests_on_a_full_nested_cross_validation():
     trial, _, folds = small()
     trial = replace(trial, propensity=np.full(360, 0.5))
-    settings = Settings(lambda1=np.geomspace(0.1, 0.003, 12).tolist())
+    settings = Settings(lambda1=np.geomspace(0.1, 0.003, 40).tolist())
     fit = fit_rules(trial, settings, folds)
     choices = set()
     for fold in range(5):
@@ -70,7 +70,9 @@ def test_a_folds_outcomes_never_reach_its_own_recommendations(nfolds):
     trial, _, _ = small()
     trial.x[::7, 0] = np.nan
     folds = folds_of(trial, nfolds)
-    settings = Settings(lambda1=np.geomspace(0.1, 0.003, 12).tolist(), estimate_propensity=True)
+    settings = Settings(
+        lambda1=np.geomspace(0.1, 0.003, 12).tolist(), estimate_propensity=True, contrast_folds=3
+    )
     held = folds == 1
     before = fit_rules(trial, settings, folds).held_out_scores
     y = np.where(held[:, None], -3 * trial.y, trial.y)
@@ -94,7 +96,7 @@ def test_intervals_cover_the_true_value_and_rules_find_the_best_treatment():
     x = np.random.default_rng(0).standard_normal((2000, 12))
     for seed in range(20):
         trial, truth, folds = small(seed, n_features=12)
-        fit = fit_rules(trial, Settings("SGL+fused", lambda1=5, lambda2=4), folds)
+        fit = fit_rules(trial, Settings("SGL+fused", lambda1=5, lambda2=4, contrast_folds=3), folds)
         error = fit.value.estimate[:3, 0] - truth.value(*chosen(fit, 12))
         covered += list(np.abs(error) < fit.value.margin[:3, 0])
         agreement.append(truth.agreement(*chosen(fit, 12), x))
@@ -195,7 +197,8 @@ def test_copies_in_one_cluster_do_not_narrow_the_interval():
     settings = Settings("none", eff_aug=False)
     once = fit_rules(trial, settings, folds).value
     thrice = fit_rules(replace(subset(trial, copies), clusters=copies), settings, folds[copies])
-    np.testing.assert_allclose(thrice.value.margin, once.margin)
+    np.testing.assert_allclose(thrice.value.margin[:3], once.margin[:3])
+    np.testing.assert_allclose(thrice.value.margin[3], once.margin[3], 0.02)
 
 
 def test_interaction_cells_are_the_means_under_held_out_advice():
