@@ -11,9 +11,10 @@ from app.kinds.pretrained_lasso.examples import standard_example
 from solvers.arrays import Floats
 from solvers.elastic_net import Outcome, Settings
 from solvers.folds import assign_folds
-from solvers.pretrained_lasso import Recipe, Sample, Selection, compare, fit, sample_scores
+from solvers.pretrained_lasso import Fitted, Recipe, Sample, Selection, compare, fit, sample_scores
 
 COMPONENTS = ("overall", "pretrained", "individual")
+ESTIMATES = ("new rows", "cross-validation", "10 outer folds")
 RECIPE = Recipe(Settings("gaussian"), alphas=[0.5])
 
 
@@ -25,37 +26,41 @@ def draw(seed: int) -> tuple[Floats, Sample]:
     return np.array(list(columns.values())).T, sample
 
 
-def errors(seed: int) -> tuple[list[float], list[float]]:
-    """Each component's mean squared error on new rows, and by cross-validation."""
-    (x, sample), (new_x, new) = draw(2 * seed), draw(2 * seed + 1)
-    fitted = fit(x, sample, RECIPE)
-    model, cv = fitted.model, fitted.validation
-    assert cv
-    assert cv.overall
-    links = (
-        model.scored_link(selection, new_x, new.groups)
-        for selection in (Selection(None), model.at_alpha(0), model.at_alpha(1))
-    )
-    tested = [float(sample_scores(new, link, "mse").overall) for link in links]
-    return tested, [float(cv.overall.overall), *cv.by_alpha.overall]
+def fit_and_test(seed: int, test_draws: int = 1) -> tuple[Fitted, Floats]:
+    """A fit, and the mean squared errors of `COMPONENTS` on new rows."""
+    fitted = fit(*draw(100 * seed), RECIPE)
+    model, errors = fitted.model, []
+    selections = Selection(None), model.at_alpha(0), model.at_alpha(1)
+    for x, new in map(draw, 100 * seed + 1 + np.arange(test_draws)):
+        links = (model.scored_link(selection, x, new.groups) for selection in selections)
+        errors.append([sample_scores(new, link, "mse").overall for link in links])
+    return fitted, np.mean(errors, axis=0)
 
 
-def outer_errors(seed: int) -> list[float]:
-    x, sample = draw(2 * seed)
-    folds = sample.folds
+def one_draw(seed: int) -> tuple[list[Floats], bool]:
+    """The errors by each of `ESTIMATES`, and whether the interval covers the gain on new rows."""
+    (fitted, tested), (x, sample) = fit_and_test(seed, test_draws=10), draw(100 * seed)
+    cv, folds = fitted.validation, sample.folds
+    assert cv is not None
+    assert cv.overall is not None
     assert folds is not None
-    scores = compare(x, sample, RECIPE, "mse", folds, folds.__getitem__).scores
-    return [float(scores[name].overall) for name in COMPONENTS]
+    outer = compare(x, sample, RECIPE, "mse", folds, folds.__getitem__)
+    gain = outer.gains["individual"]
+    return [
+        tested,
+        np.append(cv.overall.overall, cv.by_alpha.overall),
+        np.array([outer.scores[name].overall for name in COMPONENTS]),
+    ], gain.lower[-1] < tested[2] - tested[1] < gain.upper[-1]
 
 
 def main(draws: int) -> None:
-    found = np.array([[*errors(seed), outer_errors(seed)] for seed in range(draws)])
+    errors, covered = map(np.array, zip(*map(one_draw, range(draws)), strict=True))
     print(f"| mean squared error | {' | '.join(COMPONENTS)} |\n|{' --- |' * 4}")
-    titles = ("new rows", "cross-validation", "10 outer folds")
-    for title, values in zip(titles, found.swapaxes(0, 1), strict=True):
-        cells = (f"{one.mean():.0f} ± {one.std(ddof=1) / draws**0.5:.0f}" for one in values.T)
+    for title, values in zip(ESTIMATES, errors.swapaxes(0, 1), strict=True):
+        cells = (f"{one.mean():.0f} ({one.std(ddof=1):.0f})" for one in values.T)
         print(f"| {title} | {' | '.join(cells)} |")
-    print(f"Pretrained is best on new rows in {(found[:, 0].argmin(axis=1) == 1).sum()} draws.")
+    print(f"Pretrained is best on new rows in {(errors[:, 0].argmin(axis=1) == 1).sum()} draws.")
+    print(f"The interval for its gain over individual covers that on new rows in {covered.sum()}.")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from solvers.elastic_net import Coefficients, Result
 from solvers.imputation import column_fills, filled, has_missing
 
 # Rows are scored in blocks of about this many cells, which stay in the cache.
-_BLOCK_CELLS = 100_000
+_BLOCK_CELLS = 30_000
+_FEWEST_BLOCK_ROWS = 16
 
 
 class Term(NamedTuple):
@@ -77,13 +78,14 @@ def _product(x: Matrix, columns: Ints, values: Floats, groups: Ints | None) -> F
         cells = x[:, columns].tocoo()
         np.add.at(eta, cells.row, cells.data[:, None] * values[groups[cells.row], cells.col])
         return eta
-    step = max(_BLOCK_CELLS // max(len(columns), 1), 1)
+    row_cells = len(columns) * (1 if groups is None else values.shape[2])
+    step = max(_BLOCK_CELLS // max(row_cells, 1), _FEWEST_BLOCK_ROWS)
     for start in range(0, len(x), step):
         rows = slice(start, start + step)
         if groups is None:
             eta[rows] = x[rows, columns] @ values[:, :, 0].T
         else:
-            eta[rows] = (x[rows, columns][:, None] @ values[groups[rows]])[:, 0]
+            eta[rows] = np.einsum("ij,ijk->ik", x[rows, columns], values[groups[rows]])
     return eta
 
 

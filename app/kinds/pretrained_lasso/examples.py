@@ -27,24 +27,26 @@ def standard_example(seed: int = 0) -> Columns:
 
 
 def _grouped(family: str) -> Columns:
-    """Four uneven sites that share five effects, and have two each of their own."""
+    """Four uneven sites that share six effects, in different strengths, and have two of their own."""
     rng = np.random.default_rng(1)
     site = rng.permutation(np.repeat(np.arange(len(_SITES)), list(_SITES.values())))
-    x = rng.standard_normal((len(site), 25))
-    beta = np.zeros((len(_SITES), 25))
-    beta[:, :5] = [0.9, -0.8, 0.7, -0.6, 0.5]
+    x = rng.standard_normal((len(site), 40))
+    beta = np.zeros((len(_SITES), 40))
+    beta[:, :6] = np.outer([0.5, 1.2, 0.8, 1.0], [1, -1, 0.9, -0.9, 0.8, -0.8])
     for k, own in enumerate(beta):
-        own[5 + 2 * k : 7 + 2 * k] = 0.7, -0.7
+        own[6 + 2 * k : 8 + 2 * k] = 1.3, -1.3
     eta = (x * beta[site]).sum(axis=1) + 0.3 * site - 0.4
     if family == "binomial":
         response = {"y": (rng.random(len(eta)) < expit(eta)).astype(int)}
     elif family == "poisson":
-        response = {"y": rng.poisson(np.exp(0.4 * eta))}
+        response = {"y": rng.poisson(np.exp(0.25 * eta))}
     elif family == "multinomial":
-        utility = np.column_stack([-eta, 0.5 + x[:, 0], eta]) + rng.gumbel(size=(len(eta), 3))
+        utility = (
+            np.outer(eta, [-0.7, 0, 0.7]) + np.array([0, 0.7, 0]) + rng.gumbel(size=(len(eta), 3))
+        )
         response = {"y": np.array(["low", "medium", "high"])[utility.argmax(axis=1)]}
     else:
-        event, censoring = rng.exponential(365 * np.exp(-0.6 * eta)), rng.exponential(700, len(eta))
+        event, censoring = rng.exponential(365 * np.exp(-0.4 * eta)), rng.exponential(700, len(eta))
         response = {
             "time": np.ceil(np.minimum(event, censoring)),
             "status": 1 * (event <= censoring),

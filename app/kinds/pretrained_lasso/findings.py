@@ -9,7 +9,7 @@ from app.kinds.elastic_net.cv_panel import MEASURE_NAMES
 from app.kinds.pretrained_lasso.fitted import FittedModels
 from app.kinds.pretrained_lasso.plots import default_selection, largest_tasks, rank_features
 from app.kinds.pretrained_lasso.queries import PlotOptions
-from solvers.pretrained_lasso import Comparison, Scores, Validation
+from solvers.pretrained_lasso import Comparison, Scores, Validation, as_loss
 
 _MOST_TASK_ROWS = 200
 _MOST_TASK_COLUMNS = 6
@@ -27,7 +27,7 @@ def findings(fit: FittedModels) -> Findings:
     scores |= {"overall": cv.overall} if cv.overall else {}
     headline = (
         f"At the best alpha, {fit.alphas[cv.best]:g}, the pretrained models have a cross-validated "
-        f"{_against(fit, scores)}."
+        f"{_against(fit, scores)}{_unless_overall_is_best(fit, scores)}."
     )
     tables = [_cv_table(fit, cv, scores), _coefficients_table(fit)]
     if outer:
@@ -46,6 +46,11 @@ def _against(fit: FittedModels, scores: dict[str, Scores]) -> str:
     )
     overall = scores.get("overall")
     return f"{text} and {overall.overall:.4g} for one overall model" if overall else text
+
+
+def _unless_overall_is_best(fit: FittedModels, scores: dict[str, Scores]) -> str:
+    best = min(scores, key=lambda name: float(as_loss(scores[name].overall, fit.measure)))
+    return ", which does best here" if best == "overall" else ""
 
 
 def _verdict(outer: Comparison) -> str:

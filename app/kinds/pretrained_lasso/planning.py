@@ -22,7 +22,7 @@ from app.tables.table import Table
 from solvers import elastic_net, pretrained_lasso
 from solvers.arrays import Ints
 from solvers.folds import assign_folds
-from solvers.pretrained_lasso import Fitted, Reused, column_spreads
+from solvers.pretrained_lasso import Fitted, Reused, Sample, column_spreads
 from solvers.progress import Progress
 
 _STORED_VALUE_BYTES = 12
@@ -36,20 +36,26 @@ def plan(spec: PretrainedLassoSpec, table: Table, find_model: ModelFinder) -> Pl
     study, reused = take_over(read_study(spec, table), sources)
     outer = _outer_folds(study, spec.outer_folds) if spec.outer_folds else None
     if spec.use_case == "time_series":
-        _check_time_points(study)
+        _check_time_points(study.sample, outer)
     warnings = [*study.rows.warnings, *small_groups(study.sample)]
     return Plan(study.spec, _peak_bytes(study), partial(_run, study, reused, outer), warnings)
 
 
-def _check_time_points(study: Study) -> None:
-    for task in study.sample.tasks:
-        if task.shortfall:
-            raise Problem(
-                f"The response '{task.name}' has {task.shortfall}, and a time series has no "
-                "overall model to fall back on. Leave it out, or add rows.",
-                field="response",
-                column=task.name,
-            )
+def _check_time_points(sample: Sample, outer: _Outer | None) -> None:
+    samples = [("response", "", sample)]
+    if outer:
+        left = (np.flatnonzero(outer[0] != fold) for fold in np.unique(outer[0]))
+        where = " once an outer fold is held out"
+        samples += [("outer_folds", where, sample.take(rows, outer[1](rows))) for rows in left]
+    for field, where, one in samples:
+        for task in one.tasks:
+            if task.shortfall:
+                raise Problem(
+                    f"The response '{task.name}' has {task.shortfall}{where}, and a time series "
+                    "has no overall model to fall back on. Leave it out, or add rows.",
+                    field=field,
+                    column=task.name,
+                )
 
 
 def _outer_folds(study: Study, count: int) -> _Outer:

@@ -204,7 +204,7 @@ def _gains(
     others = {"individual": scores[-1]} | ({"overall": cv.overall.by_task} if cv.overall else {})
     source = (
         f"Cross-validated, at {_alpha_words(fit, options)}. These gains are a little optimistic; "
-        "those of `outer_folds` are not."
+        "those from outer folds are not."
     )
     return {
         name: (as_loss(own - pretrained, fit.measure), None) for name, own in others.items()
@@ -240,7 +240,8 @@ def _coefficients_plot(fit: FittedModels, options: PlotOptions) -> Plot:
     return Plot(
         title="Common and specific coefficients",
         caption=(
-            f"The pretrained models at {place}, both stages together.{largest}"
+            f"The pretrained models at {place}, both stages together. Each panel has its own "
+            f"colour scale.{largest}"
             f"{_left_out(fit, options, tasks, len(everyone))}"
         ),
         panels=[panel(title, order) for title, order in kinds.items() if len(order)]
@@ -258,7 +259,7 @@ def _chosen(fit: FittedModels, options: PlotOptions, most: int) -> list[int]:
 def _left_out(fit: FittedModels, options: PlotOptions, shown: list[int], count: int) -> str:
     if options.group or len(shown) == count:
         return ""
-    return f" The {len(shown)} largest of {count:,} are shown; choose others with `group`."
+    return f" The {len(shown)} largest of {count:,} are shown; the option group picks others."
 
 
 def _title(fit: FittedModels, task: int) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csc_array
 
-from benchmarks.studies.pretrained_lasso import errors
+from benchmarks.studies.pretrained_lasso import fit_and_test
 from solvers.elastic_net import Outcome, Settings
 from solvers.errors import Interrupted
 from solvers.folds import assign_folds
@@ -136,6 +136,8 @@ def test_column_spreads_skip_missing_values():
 
 
 def test_the_standard_example_has_the_manuals_errors():
-    tested = np.mean([errors(seed)[0] for seed in range(20)], axis=0)
-    assert tested == pytest.approx([756, 503, 533], rel=0.06)
+    tested = np.mean([fit_and_test(seed)[1] for seed in range(20)], axis=0)
+    # The manual's figures are one draw. No overall model can do better on average than 652.
+    assert 652 < tested[0] < 756
+    assert tested[1:] == pytest.approx([503, 533], rel=0.04)
     assert tested.argmin() == 1

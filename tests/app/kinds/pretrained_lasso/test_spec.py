@@ -10,6 +10,7 @@ SERIES = {**CASES["time_series"], "groups": None}
 @pytest.fixture(scope="module")
 def awkward(client, columns):
     extra = {"same": np.array(["a"] * 210), "rare": 1 * (np.arange(210) < 2)}
+    extra["scarce"] = 1 * (np.arange(210) < 3)
     return upload(client, columns | extra)
 
 
@@ -33,6 +34,11 @@ def awkward(client, columns):
         (SERIES | {"family": "cox"}, "family", "gaussian"),
         (SERIES | {"features_by_time": {"a": ["x1"]}}, "features_by_time", "3 responses"),
         (SERIES | {"family": "binomial", "response": ["b1", "rare"]}, "response", "'rare'"),
+        (
+            SERIES | {"family": "binomial", "response": ["b1", "scarce"], "outer_folds": 2},
+            "outer_folds",
+            "'scarce'",
+        ),
     ],
 )
 def test_a_bad_spec_is_refused_before_queueing(client, awkward, change, field, words):
