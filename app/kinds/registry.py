@@ -11,7 +11,7 @@ _PACKAGES: list[str] = [
     #
     "mpersonalized",
     #
-    # gbev
+    "gbev",
 ]
 
 KINDS: dict[str, Kind] = {name: import_module(f"app.kinds.{name}").KIND for name in _PACKAGES}

@@ -56,8 +56,10 @@ class Booster:
         )
 
     def advance(self, recorded: Bools, rows: np.ndarray | slice) -> tuple[Trees, Floats]:
-        """Run a round for each of `recorded`. Gives the new trees, in the kernels' units, and the
-        fit of `rows` after each recorded round."""
+        """Run a round for each of `recorded`.
+
+        Gives the new trees, in the kernels' units, and the fit of `rows` after each recorded round.
+        """
         design, settings = self._design, self._settings
         splits, nodes = (
             (len(recorded), settings.n_splits),
@@ -72,8 +74,8 @@ class Booster:
         )
         history = np.empty((recorded.sum(), len(self._y)), np.float32)
         run_rounds(
-            design.x, design.line, design.noisy, design.uncertainty * settings.cut_jitter, design.n_draws,
-            min(settings.mc, design.n_draws), settings.indep_fit_update,
+            design.x, design.line, design.noisy, design.uncertainty * settings.cut_jitter,
+            design.n_draws, min(settings.mc, design.n_draws), settings.indep_fit_update,
             self._y, self._root_weights, self._fit, self._odds, self._rules, self._rng,
             trees.feature, trees.cut, trees.gain, trees.value, trees.size, recorded, history,
         )  # fmt: skip

@@ -1,9 +1,12 @@
-"""The kernel that applies trees to points. Every loop runs along the points, without a branch."""
+"""Kernels that apply trees to points. Every loop runs along the points, without a branch."""
 
 import numpy as np
 
-from solvers.arrays import Ints
+from solvers.arrays import Floats, Ints
 from solvers.compiled import exact_kernel
+
+# Points that go through all trees together, and so stay in the fastest cache.
+_BLOCK = 512
 
 
 @exact_kernel
@@ -55,3 +58,18 @@ def apply_trees(
                 leaf, before = right if x[a, i] > edge else left, out[i]
                 after = before * leaf if multiply else before + leaf
                 out[i] = after if (node == 0) | (at[i] == here) else before
+
+
+@exact_kernel
+def sum_trees(x: Floats, line: Ints, feature: Ints, cut: Floats, leaves: Floats) -> Floats:
+    """The sum of the trees at each point, a column of `x`."""
+    n_lines, n = x.shape
+    width = min(n, _BLOCK)
+    out, block, at = np.zeros(n), np.empty((n_lines, width)), np.zeros(width, np.int32)
+    for start in range(0, n, _BLOCK):
+        part = out[start : start + _BLOCK]
+        for j in range(n_lines):
+            for i in range(len(part)):
+                block[j, i] = x[j, start + i]
+        apply_trees(block, line, feature, cut, leaves, False, at, part)
+    return out

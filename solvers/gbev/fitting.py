@@ -10,14 +10,13 @@ from solvers.gbev.boosting import Booster, mean_loss
 from solvers.gbev.design import Design, draws_kept
 from solvers.gbev.measurements import Measurements
 from solvers.gbev.mixture import MOST_COMPONENTS, estimate_mixture
-from solvers.gbev.model import Model
+from solvers.gbev.model import PREDICTION_POINTS, Model
 from solvers.gbev.posterior import Conditioner, Mixture, sobol_points
-from solvers.gbev.settings import MOST_ROUNDS, Settings
+from solvers.gbev.settings import Settings
 from solvers.imputation import column_fills, filled, has_missing
 from solvers.progress import SILENT, Progress
 from solvers.threads import parallel_map, thread_count
 
-PREDICTION_POINTS = 256
 # Passes over one value that a kernel call may make: about a tenth of a second.
 _WORK_A_CALL = 4e8
 _FITS_A_CALL = 1_000_000
@@ -26,7 +25,7 @@ _MOST_ROUNDS_A_CALL = 100
 
 @dataclass(frozen=True)
 class Data:
-    """The training rows. `exact` may hold NaN; `y` is 0 or 1 under `logLike`; weights are positive."""
+    """Training rows. `exact` may hold NaN; `y` is 0 or 1 under `logLike`; weights are positive."""
 
     measured: Measurements
     exact: Floats
@@ -50,6 +49,12 @@ class CvCurve:
     @property
     def best_round(self) -> int:
         return int(self.rounds[self.best])
+
+    @property
+    def still_falling(self) -> bool:
+        """Whether the last fifth of the rounds lowered the loss by over half a percent."""
+        earlier = self.mean[self.rounds <= 0.8 * self.rounds[-1]]
+        return bool(len(earlier) and self.mean.min() < 0.995 * earlier.min())
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ def fit_gbev(
     if folds is not None:
         tested = [folds == fold for fold in np.unique(folds)]
         boosters = [booster(data.weights * ~rows, 1 + k) for k, rows in enumerate(tested)]
-        stretches = _stretches(design, settings, settings.nboost or MOST_ROUNDS)
+        stretches = _stretches(design, settings, settings.nboost or settings.most_rounds)
         share = progress.part(0.02, 0.9, "cross-validation")
         cv, held_out = _cross_validate(boosters, tested, data, settings, stretches, share)
         del boosters
@@ -134,7 +139,7 @@ def peak_bytes(
     boosters = (1 + n_folds) * (13 + 4 * n_draws * settings.logistic)
     growing = thread_count() * 4 * settings.mc * (settings.max_depth + 1)
     inputs = 20 * n_exact + 8 * (n_noisy + 1) * (MOST_COMPONENTS + 4)
-    trees = 3 * 56 * settings.n_splits * (settings.nboost or MOST_ROUNDS)
+    trees = 3 * 56 * settings.n_splits * (settings.nboost or settings.most_rounds)
     return n_rows * (designs + boosters + growing + inputs) + trees + 40 * _FITS_A_CALL
 
 
@@ -187,7 +192,7 @@ def _cross_validate(
             # A gain of less than one row's loss does not keep the search going.
             if lowest < to_beat:
                 to_beat, last_gain = lowest * (1 - 1 / len(data.y)), rounds[-1][best]
-        goal = settings.nboost or min(MOST_ROUNDS, 2 * last_gain + 200)
+        goal = settings.nboost or min(settings.most_rounds, 2 * last_gain + 200)
         # The goal recedes while the loss falls, and the bar must not go back.
         done = max(done, numbers[-1] / (settings.nboost or goal + 1000))
         progress.update(done, f"round {numbers[-1]}")

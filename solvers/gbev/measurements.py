@@ -46,6 +46,9 @@ class Measurements:
         kinds, pattern = _distinct_rows(unknown)
         return cls(np.where(unknown, values, truth), pattern, kinds[:, :, None] * kinds[:, None, :])
 
+    def subset(self, rows: Ints) -> "Measurements":
+        return Measurements(self.values[rows], self.pattern[rows], self.error_shares)
+
 
 @dataclass(frozen=True)
 class Calibration:

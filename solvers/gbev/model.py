@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 from scipy.special import expit
 
 from solvers.arrays import Floats, Ints
-from solvers.gbev.evaluating import apply_trees
+from solvers.gbev.evaluating import sum_trees
 from solvers.gbev.measurements import Measurements
-from solvers.gbev.posterior import Conditioner, Mixture, Posterior
+from solvers.gbev.posterior import POINT_BITS, Conditioner, Mixture, Posterior
+from solvers.progress import SILENT, Progress
 from solvers.threads import parallel_map
 
 ALL_TREES = slice(None)
-# Points that go through all trees together, and so stay in the fastest cache.
-_BLOCK = 512
-_BLOCKS_A_TASK = 32
+PREDICTION_POINTS = 256
+_MOST_POINTS_A_TASK = 16_384
+_MOST_VALUES_A_TASK = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,48 @@ class Model:
     mixture: Mixture
     fills: Floats
     points: Ints
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.sigma_me) + len(self.fills)
+
+    def check(self) -> None:
+        """Raise `ValueError` unless the kernels can trust these arrays, as after reading a file."""
+        trees, mixture = self.trees, self.mixture
+        (count, splits), d, k = trees.feature.shape, len(self.sigma_me), len(mixture.p_comp)
+        n_covariates, nodes = len(mixture.covariates), (count, 2 * splits + 1)
+        numbers = [
+            *((array, (count, splits)) for array in (trees.cut, trees.gain)),
+            *((array, nodes) for array in (trees.value, trees.size)),
+            (self.sigma_me, (d, d)),
+            (self.fills, (len(self.fills),)),
+            (mixture.p_comp, (k,)),
+            (mixture.mu, (k, d)),
+            (mixture.sigma_x, (k, d, d)),
+            (mixture.slopes, (n_covariates, d if n_covariates else mixture.slopes.shape[1])),
+        ]
+        indexes = [
+            (trees.feature, (count, splits), -1, self.n_columns),
+            (mixture.covariates, (n_covariates,), 0, len(self.fills)),
+            (self.points, (d + 1, PREDICTION_POINTS), 0, 2**POINT_BITS),
+        ]
+        if not (count and splits and d and k) or splits & (splits + 1):
+            raise ValueError("the model is empty, or its trees are not full")
+        for array, shape in numbers:
+            if array.dtype != float or array.shape != shape or not np.isfinite(array).all():
+                raise ValueError("an array of numbers is malformed")
+        for array, shape, low, high in indexes:
+            if (
+                array.dtype != np.int64
+                or array.shape != shape
+                or ((array < low) | (array >= high)).any()
+            ):
+                raise ValueError("an array of indexes is malformed")
+        with np.errstate(all="ignore"):
+            row = Measurements.single(mixture.mu[:1])
+            answer = self.predict_observed(row, self.fills[None])
+        if not np.isfinite(answer).all():
+            raise ValueError("the model cannot predict")
 
     def predict_true(self, true: Floats, exact: Floats, trees: slice = ALL_TREES) -> Floats:
         """The mean or probability at known true values."""
@@ -91,30 +134,35 @@ class Model:
         """How far each column's splits lowered the training loss."""
         feature, gain = self.trees.feature[trees], self.trees.gain[trees]
         split = feature >= 0
-        return np.bincount(feature[split], gain[split], len(self._lines)).astype(float)
+        return np.bincount(feature[split], gain[split], self.n_columns).astype(float)
 
     def mean_over(
-        self, count: int, points_each: int, points_of: Callable[[slice], Floats], trees: slice
+        self,
+        count: int,
+        points_each: int,
+        points_of: Callable[[slice], Floats],
+        trees: slice,
+        progress: Progress = SILENT,
     ) -> Floats:
         """For each of `count` items, the mean response over its points.
 
         `points_of` gives the `used` columns by some items by their points. The intercept goes with
         the first tree, so that sums over ranges of trees add up.
         """
-        arrays = self.trees.feature[trees], self.trees.cut[trees], self._leaves[trees]
+        summed = self._summer(*trees.indices(len(self.trees))[:2])
         intercept = 0.0 if trees.start else self.intercept
-        step, out = max(1, _BLOCK // points_each), np.empty(count)
+        n_points = min(_MOST_POINTS_A_TASK, _MOST_VALUES_A_TASK // len(self.used))
+        step, out = max(1, n_points // points_each), np.empty(count)
 
-        def run(first: int) -> None:
-            for start in range(first, min(count, first + step * _BLOCKS_A_TASK), step):
-                rows = slice(start, start + step)
-                x = np.ascontiguousarray(points_of(rows)).reshape(len(self.used), -1)
-                total, at = np.full(x.shape[1], intercept), np.empty(x.shape[1], np.int32)
-                apply_trees(x, self._lines, *arrays, False, at, total)
-                response = expit(total) if self.logistic else total
-                out[rows] = response.reshape(-1, points_each).sum(axis=1) / points_each
+        def run(start: int) -> None:
+            progress.check()
+            items = slice(start, start + step)
+            x = np.ascontiguousarray(points_of(items)).reshape(len(self.used), -1)
+            total = summed(x) + intercept
+            response = expit(total) if self.logistic else total
+            out[items] = response.reshape(-1, points_each).sum(axis=1) / points_each
 
-        parallel_map(run, range(0, count, step * _BLOCKS_A_TASK))
+        parallel_map(run, range(0, count, step))
         return out
 
     @cached_property
@@ -123,18 +171,25 @@ class Model:
         return np.union1d(np.maximum(self.trees.feature, 0), [0])
 
     @cached_property
-    def _lines(self) -> Ints:
-        lines = np.zeros(len(self.sigma_me) + len(self.fills), np.int64)
-        lines[self.used] = np.arange(len(self.used))
-        return lines
+    def _summer(self) -> Callable[[int, int], Callable[[Floats], Floats]]:
+        """By range of trees, a function that sums them at points, given the `used` columns."""
+        trees, used = self.trees, self.used
+        lines = np.zeros(self.n_columns, np.int64)
+        lines[used] = np.arange(len(used))
 
-    @cached_property
-    def _leaves(self) -> Floats:
-        return np.ascontiguousarray(self.trees.value[:, self.trees.feature.shape[1] :])
+        @lru_cache(maxsize=4)
+        def build(start: int, stop: int) -> Callable[[Floats], Floats]:
+            feature, cut = trees.feature[start:stop], trees.cut[start:stop]
+            leaves = np.ascontiguousarray(trees.value[start:stop, feature.shape[1] :])
+            if feature.shape[1] == 1:
+                return _summed_stumps(lines[feature[:, 0]], cut[:, 0], leaves)
+            return lambda x: sum_trees(x, lines, feature, cut, leaves)
+
+        return build
 
     @cached_property
     def _conditioner(self) -> Callable[[bytes], Conditioner]:
-        """By the bytes of the error shares, since its matrix algebra costs more than one row does."""
+        """By the bytes of the error shares, since making one costs more than a row does."""
         mixture, sigma_me = self.mixture, self.sigma_me
 
         @lru_cache(maxsize=8)
@@ -144,3 +199,14 @@ class Model:
             )
 
         return build
+
+
+def _summed_stumps(line: Ints, cut: Floats, leaves: Floats) -> Callable[[Floats], Floats]:
+    """Stumps on one column add up to a staircase, which is searched and not walked."""
+    staircases = []
+    for j in np.unique(line):
+        own = np.flatnonzero(line == j)
+        own = own[np.argsort(cut[own], kind="stable")]
+        heights = np.append(leaves[own, 0].sum(), leaves[own, 1] - leaves[own, 0]).cumsum()
+        staircases.append((j, cut[own], heights))
+    return lambda x: reduce(np.add, (up[cuts.searchsorted(x[j])] for j, cuts, up in staircases))

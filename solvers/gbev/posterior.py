@@ -89,7 +89,7 @@ class Conditioner:
 @cache
 def sobol_points(n_columns: int, count: int) -> Ints:
     """Evenly spread points for `Posterior.draws`, as coordinates by points; `count` is 2**k."""
-    # scipy.stats takes most of a second to import, and answering from a stored model never needs it.
+    # scipy.stats is slow to import, and answering from a stored model never needs it.
     from scipy.stats.qmc import Sobol
 
     cells = (Sobol(n_columns + 1, rng=0).random(count).T * count).astype(np.int64)

@@ -9,6 +9,7 @@ Method = Literal["L2", "logLike"]
 Measure = Literal["mse", "deviance"]
 
 MOST_ROUNDS = 20_000
+_MOST_SPLITS = 400_000
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,9 @@ class Settings:
     type_measure: Measure
     interm_pred: int
     s_points: int
+    mc: int
     min_split: float = 10.0
     min_bucket: float = 1.0
-    mc: int = 4
     indep_fit_update: bool = True
     max_split_attempts: int = 10
 
@@ -39,6 +40,11 @@ class Settings:
     def n_splits(self) -> int:
         """The most splits that a tree can have."""
         return 2 ** (self.max_depth - 1) - 1
+
+    @property
+    def most_rounds(self) -> int:
+        """The limit on `nboost` at this depth."""
+        return min(MOST_ROUNDS, _MOST_SPLITS // self.n_splits)
 
 
 def choose_settings(method: Method, y: Floats, n_columns: int, **given: Any) -> Settings:
@@ -61,5 +67,6 @@ def choose_settings(method: Method, y: Floats, n_columns: int, **given: Any) -> 
         interm_pred=1 if "nboost" in given else 10,
         # Choosing among columns is greedy enough; choosing among their cuts too fits noise.
         s_points=4 if alone and not logistic else 1,
+        mc=8 if logistic else 4,
     )
     return replace(defaults, **given)

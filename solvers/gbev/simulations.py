@@ -5,9 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.arrays import Floats
+from solvers.gbev.posterior import Mixture
 
 SINE_ERROR_VARIANCE = 0.25
 BINARY_ERROR_VARIANCE = 0.5
+
+# The settings that R's manual shows for each, as arguments of `choose_settings`.
+SINE_SETTINGS = {
+    "nboost": 1000,
+    "lambda_": 5,
+    "max_depth": 2,
+    "min_split": 3,
+    "s_points": 10,
+    "mc": 2,
+}
+BINARY_SETTINGS = {
+    "nboost": 1000,
+    "lambda_": 40,
+    "max_depth": 3,
+    "min_split": 10,
+    "s_points": 2,
+    "mc": 2,
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +37,11 @@ class Simulated:
     w: Floats
     again: Floats
     y: Floats
+
+
+def standard_normal(n_columns: int) -> Mixture:
+    """The distribution of the true values in both examples."""
+    return Mixture(np.ones(1), np.zeros((1, n_columns)), np.eye(n_columns)[None])
 
 
 def sine_curve(x: Floats) -> Floats:

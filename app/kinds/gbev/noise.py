@@ -1,0 +1,77 @@
+"""Which columns are noisy, and how rows give their measurements."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from app.kinds.stored import Stored
+from app.tables.rows import Rows
+from app.tables.table import Table
+from solvers.arrays import Floats
+from solvers.gbev.measurements import Calibration, Measurements
+
+Source = Literal["given", "replicates", "validation"]
+
+
+class Noise(Stored):
+    """For each noisy feature: its name, the columns that measure it, and that of its true value."""
+
+    source: Source
+    names: list[str]
+    measured_in: list[list[str]]
+    true_in: list[str]
+    # From validation rows only.
+    calibration: Calibration | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        d = len(self.names)
+        if not (0 < d == len(self.measured_in) == len(self.true_in) and all(self.measured_in)):
+            raise ValueError("the noisy features do not agree")
+        if self.calibration is not None:
+            lines = np.stack([self.calibration.intercept, self.calibration.slope])
+            if lines.shape != (2, d) or not np.isfinite(lines).all() or not lines[1].all():
+                raise ValueError("the calibration does not match the noisy features")
+        return self
+
+    @cached_property
+    def feature_of(self) -> dict[str, str]:
+        """The feature that each noisy column measures."""
+        pairs = zip(self.names, self.measured_in, strict=True)
+        return {column: name for name, columns in pairs for column in columns}
+
+    def blocks(self, rows: Rows, needs: list[list[str]]) -> list[Floats]:
+        """For each feature, rows by the columns in `needs`, with NaN for blanks."""
+        return [
+            np.column_stack([rows.numbers(name, blank_ok=True) for name in need]) for need in needs
+        ]
+
+    def needs(self, table: Table, true: bool) -> list[list[str]]:
+        """For each feature, the columns to read from posted rows.
+
+        True values are looked for under their own name first, then where measurements stand.
+        """
+        if not table.named:
+            return [[name] for name in self.names] if true else self.measured_in
+        needs = []
+        for columns, truth in zip(self.measured_in, self.true_in, strict=True):
+            present = [name for name in columns if name in table.positions]
+            if true and (truth in table.positions or not present):
+                present = [truth]
+            needs.append(present or columns)
+        return needs
+
+    def measurements(self, rows: Rows, needs: list[list[str]]) -> Measurements:
+        """The rows' measurements, as they were written."""
+        blocks = self.blocks(rows, needs)
+        if all(len(need) == 1 for need in needs):
+            return Measurements.single(np.hstack(blocks))
+        return Measurements.averaged(blocks)
+
+    def corrected(self, measured: Measurements) -> Measurements:
+        """Measurements on the scale of the true values."""
+        if self.calibration is None:
+            return measured
+        return Measurements.single(self.calibration.corrected(measured.values))
