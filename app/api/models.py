@@ -18,7 +18,7 @@ from app.api.context import ModelReference, context, view
 from app.api.model_document import Model, model_document, state_document
 from app.api.query import NoQuery
 from app.api.replies import Page, PageOptions, json_reply, to_json
-from app.api.specs import parse_spec, spec_body, union_of
+from app.api.specs import parse_spec, spec_body
 from app.api.waiting import WaitOptions, follow, seconds_to_wait
 from app.kinds.registry import KINDS
 from app.problems import Problem
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 
 _KEEP_ALIVE_SECONDS = 15
-_KindName: Any = union_of(Literal[name] for name in KINDS)
+_KindName: Any = Literal[tuple(KINDS)] | None
 
 IdempotencyKey = Annotated[
     str | None,

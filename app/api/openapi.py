@@ -48,6 +48,9 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
     problem = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}
     for path, operations in document["paths"].items():
         for operation in operations.values():
+            operation["summary"] = operation["summary"].capitalize()
+            for parameter in operation.get("parameters", []):
+                _simplify(parameter)
             responses = operation["responses"]
             responses.pop("422", None)
             responses["4XX"] = {"description": "The request was refused.", "content": problem}
@@ -55,3 +58,14 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
                 operation["security"] = [{"key": []}]
                 responses["5XX"] = {"description": "The service cannot answer.", "content": problem}
     return document
+
+
+def _simplify(parameter: dict[str, Any]) -> None:
+    """Give a parameter the form for which Swagger UI draws a menu and fills in the example."""
+    schema = parameter["schema"]
+    forms = [form for form in schema.get("anyOf", []) if form.get("type") != "null"]
+    if len(forms) == 1:
+        del schema["anyOf"]
+        schema.update(forms[0])
+    if "examples" in schema:
+        parameter["example"] = schema["examples"][0]

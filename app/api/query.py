@@ -1,5 +1,6 @@
 """Query options as schemas, for routes whose options depend on the model's kind."""
 
+import json
 from collections.abc import Mapping
 from functools import cache
 from types import UnionType
@@ -48,8 +49,10 @@ def query_parameters(schemas: Mapping[str, type[Schema]]) -> list[dict[str, Any]
         document = schema.model_json_schema()
         for name, option in document.get("properties", {}).items():
             text = option.get("description", "")
-            if option.get("default") not in (None, []):
-                text += f" Default: `{option['default']}`."
+            if (default := option.get("default")) not in (None, []):
+                text += (
+                    f" Default: `{default if isinstance(default, str) else json.dumps(default)}`."
+                )
             kinds_by_text.setdefault(name, {}).setdefault(text, []).append(kind)
             forms.setdefault(name, []).extend(_forms(option, document.get("$defs", {})))
     return [

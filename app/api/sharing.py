@@ -66,7 +66,10 @@ def get_plot(
 
 @router.get("/{id}/report", response_class=HTMLResponse)
 def get_report(request: Request, reference: ModelReference, _: NoQuery) -> Response:
-    """One self-contained page: the result, its tables and plots, and the spec behind it."""
+    """One self-contained page: the result, its tables and plots, and the spec behind it.
+
+    In Swagger UI, press **Download** under the reply and open the file.
+    """
     model = view(request).model(reference)
     row = context(request).store.models.get(model.id)
     page = render_report(

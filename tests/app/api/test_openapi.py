@@ -19,11 +19,14 @@ def operations(document):
 
 
 def test_every_field_and_option_has_a_description(document):
+    schemas = document["components"]["schemas"]
     bare = [
         f"{name}.{field}"
-        for name, schema in document["components"]["schemas"].items()
+        for name, schema in schemas.items()
         for field, details in schema.get("properties", {}).items()
         if not details.get("description")
+        # pydantic leaves out a description that repeats that of the schema referred to.
+        and not schemas.get(details.get("$ref", "").split("/")[-1], {}).get("description")
     ]
     bare += [
         f"{operation['operationId']}?{parameter['name']}"
