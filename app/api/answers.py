@@ -42,7 +42,9 @@ _QUESTIONS = {
         "Assess on new rows", "Performance on rows that hold their outcomes.", takes_rows=True
     ),
     "coef": _Question("Get coefficients", "Coefficients on the scale of the data."),
-    "path": _Question("Get the path", "The penalties that were fitted."),
+    "path": _Question(
+        "Get the path", "The penalties that were fitted, or the training loss by round."
+    ),
     "cv": _Question("Get cross-validation results", "Held-out error, and what it chose."),
     "cv/predictions": _Question(
         "Get out-of-fold predictions",

@@ -1,5 +1,6 @@
 """pydantic's errors as problems that name the field and never echo the input."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -9,7 +10,8 @@ from app.problems import Problem, suggestion
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
-_MOST_SHOWN = 5
+_MOST_READ, _MOST_SHOWN = 100, 5
+_CLASS_NAME = re.compile("([A-Z][a-z]+){2,}")
 
 
 def parse_json(body: bytes, schema: type[Parsed]) -> Parsed:
@@ -28,15 +30,34 @@ def validation_problem(
     known = list(known)
     # A value that fits no member of a union has an error for each; they are told together.
     by_field: dict[str, dict[str, None]] = {}
-    for error in errors:
+    for error in _without_misfits(errors[:_MOST_READ]):
         field = _field(error["loc"])
         by_field.setdefault(field, {})[_message(error, field, noun, known)] = None
     sentences = [
-        f"{f'`{field}`: ' if field else ''}{', or '.join(_without_misfits(messages))}"
+        f"{f'`{field}`: ' if field else ''}{', or '.join(messages)}"
         for field, messages in list(by_field.items())[:_MOST_SHOWN]
     ]
     detail = " ".join(text if text.endswith((".", "?")) else f"{text}." for text in sentences)
     return Problem(detail, field=next(iter(by_field)) or None)
+
+
+def _without_misfits(errors: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Once a value has the type of one member of a union, the other types are beside the point."""
+
+    def is_misfit(error: Mapping[str, Any]) -> bool:
+        return error["type"].endswith(("_type", "_parsing", "literal_error"))
+
+    def is_outdone(error: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+        field, other_field = _field(error["loc"]), _field(other["loc"])
+        return other_field.startswith(f"{field}.") or (
+            other_field == field and not is_misfit(other)
+        )
+
+    return [
+        error
+        for error in errors
+        if not (is_misfit(error) and any(is_outdone(error, other) for other in errors))
+    ]
 
 
 def _field(location: Sequence[str | int]) -> str:
@@ -46,7 +67,8 @@ def _field(location: Sequence[str | int]) -> str:
 
 
 def _is_type_label(step: str) -> bool:
-    return step in {"str", "int", "float", "bool"} or step.startswith("constrained-") or "[" in step
+    plain = step in {"str", "int", "float", "bool"} or step.startswith("constrained-")
+    return plain or "[" in step or _CLASS_NAME.fullmatch(step) is not None
 
 
 def _message(error: Mapping[str, Any], field: str, noun: str, known: list[str]) -> str:
@@ -57,9 +79,3 @@ def _message(error: Mapping[str, Any], field: str, noun: str, known: list[str]) 
         return f"this {noun} is required"
     message = error["msg"].removeprefix("Value error, ")
     return message[0].lower() + message[1:] if field else message
-
-
-def _without_misfits(messages: Iterable[str]) -> list[str]:
-    """Once a value has the type of one member of a union, the other types are beside the point."""
-    messages = list(messages)
-    return [text for text in messages if not text.startswith("input should be a")] or messages

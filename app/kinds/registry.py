@@ -1,17 +1,14 @@
-"""Every kind of model. A new kind is a line here."""
+"""Every kind of model, in the order that Swagger UI offers their examples."""
 
-from importlib import import_module
-
+from app.kinds import elastic_net, gbev, mpersonalized, pretrained_lasso
 from app.kinds.base import Kind
 
-_PACKAGES: list[str] = [
-    "elastic_net",
-    #
-    "pretrained_lasso",
-    #
-    "mpersonalized",
-    #
-    "gbev",
-]
-
-KINDS: dict[str, Kind] = {name: import_module(f"app.kinds.{name}").KIND for name in _PACKAGES}
+KINDS: dict[str, Kind] = {
+    kind.name: kind
+    for kind in (
+        pretrained_lasso.KIND,
+        elastic_net.KIND,
+        mpersonalized.KIND,
+        gbev.KIND,
+    )
+}

@@ -43,6 +43,9 @@ def test_waiting_answers_with_the_finished_model(client, spec, how):
     [
         ({"response": "yy"}, "response", ["'yy'", "Did you mean 'y'"]),
         ({"alpha": 2}, "alpha", ["less than or equal to 1"]),
+        ({"alpha": [0, 2]}, "alpha.1", ["less than or equal to 1"]),
+        ({"overall_lambda": "min"}, "overall_lambda", ["'lambda.min'", "number"]),
+        ({"response": {"time": "y"}}, "response.event", ["required"]),
         ({"nfold": 5}, "nfold", ["no such field", "Did you mean 'nfolds'"]),
         ({"kind": "pretrained"}, "kind", ["Did you mean 'pretrained_lasso'"]),
         ({"dataset": "nowhere"}, "dataset", ["no dataset 'nowhere'"]),
