@@ -84,9 +84,7 @@ def main(
     if only_list:
         click.echo("\n".join(f"{row.table}: {row.name}" for row in rows))
         return
-    for name in _HANDICAPS:
-        os.environ.pop(name, None)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _prepare_process()
     run = Run(folder=results / f"seed-{options['seed']}", **options)
     run.folder.mkdir(parents=True, exist_ok=True)
     saved = Results(run.folder / "results.json")
@@ -107,6 +105,13 @@ def main(
         every_row = [row for suite in _SUITES.values() for row in suite]
         _PAGE.write_text(with_tables(_PAGE.read_text(), tables(every_row)))
     sys.exit(f"{failures} of {len(rows)} rows failed." if failures else 0)
+
+
+def _prepare_process() -> None:
+    for name in _HANDICAPS:
+        os.environ.pop(name, None)
+    # So that the servers are stopped on SIGTERM, as they are on Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _matches(row: Row, patterns: Sequence[str]) -> bool:
