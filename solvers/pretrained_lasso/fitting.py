@@ -124,5 +124,8 @@ def _gain(differences: Floats, weights: Floats) -> Gain:
     estimate = weighted_mean(differences, weights)
     spare = np.count_nonzero(weights, axis=1) - 1.0
     spare[spare < 1] = np.nan
-    se = np.sqrt(weighted_mean((differences - estimate[:, None]) ** 2, weights) / spare)
+    variance = weighted_mean((differences - estimate[:, None]) ** 2, weights) / spare
+    # The folds share training rows, so their differences vary too little. Nadeau and Bengio's
+    # correction allows for that.
+    se = np.sqrt(variance * (1 + (spare + 1) / spare))
     return Gain(estimate, se, stdtrit(spare, 0.975) * se)

@@ -63,7 +63,11 @@ def read_study(spec: PretrainedLassoSpec, table: Table) -> Study:
         inputs = read_inputs(rows, spec)
         tasks = inputs.coding.classes or Levels(names=inputs.coding.columns, type="text")
         codings = [inputs.coding]
-    _check_without_folds(spec, inputs, rows.warnings)
+    if inputs.folds is None:
+        _check_without_folds(spec, inputs, rows.warnings)
+    elif np.ptp(inputs.folds[rows.weights > 0]) == 0:
+        detail = "All the rows that have weight are in one fold, so nothing can be cross-validated."
+        raise Problem(f"{detail} Change the folds or the weights.", field="weights")
     lambdas = inputs.settings.lambdas
     recipe = Recipe(
         inputs.settings,
@@ -174,8 +178,6 @@ def _timeline(spec: PretrainedLassoSpec, columns: DesignColumns, n_times: int) -
 
 
 def _check_without_folds(spec: PretrainedLassoSpec, inputs: Inputs, warnings: list[str]) -> None:
-    if inputs.folds is not None:
-        return
     if spec.outer_folds:
         detail = "`outer_folds` repeats the cross-validation, so `nfolds` cannot be 0."
         raise Problem(detail, field="outer_folds")

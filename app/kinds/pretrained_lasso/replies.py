@@ -165,7 +165,7 @@ class PretrainedGain(Schema):
     estimate: float | None
     """The mean difference over the outer folds."""
     se: float | None
-    """Its standard error."""
+    """Its standard error, allowing for the training rows that the folds share."""
     lower: float | None
     """The lower end of a 95% interval."""
     upper: float | None

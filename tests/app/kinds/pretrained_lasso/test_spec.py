@@ -27,6 +27,7 @@ def awkward(client, columns):
         ({"offset": "w"}, "offset", "offset"),
         ({"nfolds": 0}, "overall_lambda", "lambda.1se"),
         ({"nfolds": 0, "overall_lambda": 0.1, "outer_folds": 2}, "outer_folds", "nfolds"),
+        ({"weights": "rare", "fold_column": "scarce"}, "weights", "one fold"),
         ({"outer_folds": 5}, "outer_folds", "4 folds"),
         ({"use_case": "target_groups"}, "groups", "input_groups"),
         ({"use_case": "multiresponse", "groups": None}, "response", "list"),

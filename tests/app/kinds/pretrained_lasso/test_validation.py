@@ -52,7 +52,7 @@ def test_outer_folds_repeat_the_choice_of_alpha_and_lambda(client, dataset, colu
             )
         gain, gains = outer["gain_over_overall"], by_fold["overall"] - by_fold["pretrained"]
         estimate = np.average(gains, weights=sizes)
-        se = np.sqrt(np.average((gains - estimate) ** 2, weights=sizes) / 3)
+        se = np.sqrt(np.average((gains - estimate) ** 2, weights=sizes) * 4 / 3 * (1 / 4 + 1 / 3))
         expected = {"lower": estimate - 3.182446 * se, "upper": estimate + 3.182446 * se}
         expected |= {"estimate": estimate, "se": se}
         assert gain["groups"][name] == pytest.approx(expected, abs=1e-6)
