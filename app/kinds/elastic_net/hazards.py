@@ -9,6 +9,7 @@ from app.kinds.elastic_net.checked import require
 from app.kinds.stored import FloatArray, IntArray, Stored
 from solvers.arrays import Bools, Floats, Ints, Matrix
 from solvers.elastic_net import GAMMAS, BaselineHazard, Outcome, Path, baseline_hazard
+from solvers.imputation import filled, has_missing
 from solvers.progress import Progress
 from solvers.threads import parallel_map
 
@@ -44,10 +45,12 @@ class Hazards(Stored):
     ) -> Self:
         steps = baseline_hazard(outcome, np.zeros((len(weights), 1)), weights)
         kept = _thinned(steps.strata)
+        used = x if len(path.columns) == x.shape[1] else x[:, path.columns]
+        used = filled(used, path.fills) if has_missing(used) else used
 
         def log_hazard(point: tuple[float, float]) -> Floats:
             progress.check()
-            eta = path.at(*point).link(x) + (0 if offset is None else offset)
+            eta = used @ path.at(*point).values + (0 if offset is None else offset)
             return baseline_hazard(outcome, eta, weights).log_hazard[kept]
 
         gammas = _gammas(path)
