@@ -7,7 +7,7 @@ import numpy as np
 from app.kinds.base import Findings, ReportTable
 from app.kinds.elastic_net.cv_panel import MEASURE_NAMES
 from app.kinds.pretrained_lasso.fitted import FittedModels
-from app.kinds.pretrained_lasso.plots import default_selection, largest_tasks, rank_features
+from app.kinds.pretrained_lasso.overview import feature_map, largest_tasks, left_out, staged_tasks
 from app.kinds.pretrained_lasso.queries import PlotOptions
 from solvers.pretrained_lasso import Comparison, Scores, Validation, as_loss
 
@@ -107,24 +107,27 @@ def _outer_table(fit: FittedModels, outer: Comparison) -> ReportTable:
 
 
 def _coefficients_table(fit: FittedModels) -> ReportTable:
-    selection, place = default_selection(fit, PlotOptions())
-    tasks = largest_tasks(fit, fit.tasks_named([]), _MOST_TASK_COLUMNS)
-    ranked, linear = rank_features(fit, selection, tasks), fit.model.linear(selection)
-    keys = fit.codings[0].keys if fit.use_case == "input_groups" else None
+    tasks = largest_tasks(fit, staged_tasks(fit), _MOST_TASK_COLUMNS)
+    features = feature_map(fit, PlotOptions(), tasks)
     rows: list[_Row] = [
-        [fit.encoding.names[linear.columns[j]], kind, *linear.values[tasks, j, 0].tolist()]
-        for kind, order in (("common", ranked.common), ("specific", ranked.specific))
+        [features.names[j], kind, int(features.users[j]), *features.values[:, j, 0].tolist()]
+        for kind, order in features.kinds.items()
         for j in order[:_MOST_FEATURES]
     ]
-    note = (
-        f"On the original scale, both stages together, strongest first: {len(rows)} of the "
-        f"{len(ranked.common)} common and {len(ranked.specific):,} specific features."
-    )
+    common, specific = map(len, features.kinds.values())
+    note = f"There are {common:,} common and {specific:,} specific features."
+    if len(rows) < common + specific:
+        note += f" The strongest {len(rows)} are listed."
+    if rows:
+        note += " Coefficients are on the original scale, both stages together."
+    if rows and features.values.shape[2] > 1 and (keys := fit.codings[0].keys):
+        note += f" They are those for '{keys[0]}'."
+    noun = fit.noun.capitalize()
     return ReportTable(
-        f"Pretrained coefficients at {place}",
-        ["Feature", "Kind", *(fit.tasks.names[k] for k in tasks)],
+        f"Pretrained coefficients at {features.place}",
+        ["Feature", "Kind", "Models using it", *(f"{noun} {fit.tasks.names[k]}" for k in tasks)],
         rows,
-        note + (f" They are those for '{keys[0]}'." if keys else "") + _cut(fit, tasks),
+        note + left_out(fit, tasks),
     )
 
 

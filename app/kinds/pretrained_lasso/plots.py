@@ -1,36 +1,31 @@
 """A pretrained lasso's plots."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from app.kinds.elastic_net.cv_panel import MEASURE_NAMES, cv_panel
 from app.kinds.pretrained_lasso.fitted import FittedModels
-from app.kinds.pretrained_lasso.queries import AlphaOptions, PlotOptions
+from app.kinds.pretrained_lasso.overview import (
+    alpha_words,
+    chosen_tasks,
+    feature_map,
+    largest_tasks,
+    left_out,
+    staged_tasks,
+)
+from app.kinds.pretrained_lasso.queries import PlotOptions
 from app.plots.data import Axis, Guide, Heatmap, Layer, Panel, Plot, Series, numbers
 from app.problems import Problem
 from solvers.arrays import Floats, Ints
-from solvers.elastic_net import LARGER_IS_BETTER, Result
-from solvers.pretrained_lasso import Selection, as_loss
+from solvers.elastic_net import LARGER_IS_BETTER, Curve, Path, Result
+from solvers.pretrained_lasso import as_loss
 
 _MOST_CURVES = 5
 _MOST_CHOSEN_CURVES = 12
 _MOST_GAINS = 40
 _MOST_MAPPED_TASKS = 30
 _MOST_MAPPED_FEATURES = 25
-
-
-class RankedFeatures(NamedTuple):
-    """Positions in a `Linear`'s columns, strongest first.
-
-    `effects` is (tasks, columns): the coefficient for one standard deviation of the feature, and
-    among several classes the largest.
-    """
-
-    common: Ints
-    specific: Ints
-    effects: Floats
 
 
 def plot_names(fit: FittedModels) -> list[str]:
@@ -45,38 +40,6 @@ def plot(fit: FittedModels, name: str, options: PlotOptions) -> Plot:
         if field not in takes:
             raise Problem(f"`{field}` does not apply to the `{name}` plot.", field=field)
     return draw(fit, options)
-
-
-def default_selection(fit: FittedModels, options: PlotOptions) -> tuple[Selection, str]:
-    """The pretrained models to show, and where they were taken, in words.
-
-    Without cross-validation, that is the middle alpha at the end of each path.
-    """
-    chosen: AlphaOptions = options
-    s, place = options.s, options.s if isinstance(options.s, str) else f"lambda = {options.s:.4g}"
-    if fit.validation is None:
-        if options.alpha is None and options.alphatype == "fixed":
-            chosen = AlphaOptions(alpha=float(fit.alphas[fit.n_candidates // 2]))
-        if "s" not in options.model_fields_set:
-            s, place = 0.0, "the smallest lambda"
-    selection = fit.select(chosen, s=s)
-    return selection, f"{_alpha_words(fit, chosen)} and {place}"
-
-
-def rank_features(fit: FittedModels, selection: Selection, tasks: list[int]) -> RankedFeatures:
-    linear = fit.model.linear(selection)
-    values = linear.values[tasks] * fit.spreads[linear.columns, None]
-    effects = np.take_along_axis(values, np.abs(values).argmax(axis=2)[..., None], 2)[..., 0]
-    order = np.argsort(-np.abs(effects).sum(axis=0), kind="stable")
-    order = order[effects[:, order].any(axis=0)]
-    is_common = np.isin(linear.columns[order], fit.model.supports(selection)[0])
-    return RankedFeatures(order[is_common], order[~is_common], effects)
-
-
-def largest_tasks(fit: FittedModels, tasks: list[int], most: int) -> list[int]:
-    """Still in their own order."""
-    kept = set(sorted(tasks, key=lambda k: -fit.sizes[k])[:most])
-    return [k for k in tasks if k in kept]
 
 
 def _alpha_plot(fit: FittedModels, options: PlotOptions) -> Plot:
@@ -111,7 +74,7 @@ def _alpha_plot(fit: FittedModels, options: PlotOptions) -> Plot:
             cv.overall.by_task[k] if cv.overall else None,
             cv.best_by_task[k],
         )
-        for k in (_chosen(fit, options, _MOST_CHOSEN_CURVES) if options.group else [])
+        for k in (chosen_tasks(fit, options, _MOST_CHOSEN_CURVES) if options.group else [])
     ]
     column = "overall" if fit.alphahat_choice == "overall" else "mean"
     whole = panel(None, getattr(cv.by_alpha, column), getattr(cv.overall, column, None), cv.best)
@@ -129,17 +92,9 @@ def _alpha_plot(fit: FittedModels, options: PlotOptions) -> Plot:
 def _cv_plot(fit: FittedModels, options: PlotOptions) -> Plot:
     model, alphas = fit.model, fit.alphas_of(options, "pretrained")
     assert alphas is not None
-    staged = np.flatnonzero(model.has_stage).tolist()
-    shown = largest_tasks(fit, staged, _MOST_CURVES)
-    if options.group:
-        shown = _chosen(fit, options, _MOST_CHOSEN_CURVES)
+    shown, note = _shown(fit, options, _MOST_CURVES, _MOST_CHOSEN_CURVES)
     fits: list[tuple[str, Result | None]] = []
     for k in shown:
-        if k not in staged:
-            name = fit.tasks.names[k]
-            raise Problem(
-                f"The {fit.noun} '{name}' has no second stage.", field="group", group=name
-            )
         alpha = f"alpha = {fit.alphas[alphas[k]]:g}"
         fits.append((f"{_title(fit, k)}: pretrained, {alpha}", model.stages[k, alphas[k]]))
         fits.append((f"{_title(fit, k)}: individual", model.stages[k, len(fit.alphas) - 1]))
@@ -148,14 +103,25 @@ def _cv_plot(fit: FittedModels, options: PlotOptions) -> Plot:
         title="Cross-validation of each model",
         caption=(
             "The mean over the folds, with bars of one standard error. Each fold repeats both "
-            f"stages.{_left_out(fit, options, shown, len(staged))}"
+            f"stages.{note}"
         ),
         columns=2 if shown else 1,
-        panels=[
-            cv_panel(one.path.lambdas, one.path.df, one.curve, title)
-            for title, one in fits
-            if one and one.curve
-        ],
+        panels=[_curve(title, one.path, one.curve) for title, one in fits if one and one.curve],
+    )
+
+
+def _curve(title: str, path: Path, curve: Curve) -> Panel:
+    panel = cv_panel(path.lambdas, path.df, curve, title)
+    if path.ending != "nothing_to_fit" or len(path.lambdas) > 1:
+        return panel
+    # The one point has no real lambda.
+    best = curve.best
+    score, se = numbers(np.array([best.mean, curve.se[best.gamma_index, best.index]]))
+    return Panel(
+        title=title,
+        x=Axis(label="Lambda", categories=["Any: no feature can enter"]),
+        y=panel.y,
+        layers=[Series(type="points", x=[0], y=[score], y_error=[se])],
     )
 
 
@@ -203,7 +169,7 @@ def _gains(
     pretrained = scores[alphas, np.arange(scores.shape[1])]
     others = {"individual": scores[-1]} | ({"overall": cv.overall.by_task} if cv.overall else {})
     source = (
-        f"Cross-validated, at {_alpha_words(fit, options)}. These gains are a little optimistic; "
+        f"Cross-validated, at {alpha_words(fit, options)}. These gains are a little optimistic; "
         "those from outer folds are not."
     )
     return {
@@ -212,64 +178,46 @@ def _gains(
 
 
 def _coefficients_plot(fit: FittedModels, options: PlotOptions) -> Plot:
-    selection, place = default_selection(fit, options)
-    everyone = fit.tasks_named([])
-    tasks = largest_tasks(fit, everyone, _MOST_MAPPED_TASKS)
-    if options.group:
-        tasks = _chosen(fit, options, _MOST_MAPPED_TASKS)
-    ranked, columns = rank_features(fit, selection, tasks), fit.model.linear(selection).columns
-    x = Axis(label=fit.noun.capitalize(), categories=[fit.tasks.names[k] for k in tasks])
+    tasks, note = _shown(fit, options, _MOST_MAPPED_TASKS, _MOST_MAPPED_TASKS)
+    features = feature_map(fit, options, tasks)
+    x = Axis(label=fit.noun.capitalize(), categories=[fit.tasks.names[k] for k in tasks] or None)
 
-    def panel(title: str, order: Ints) -> Panel:
+    def panel(kind: str, order: Ints) -> Panel:
         shown = order[:_MOST_MAPPED_FEATURES]
         heatmap = Heatmap(
-            values=[numbers(ranked.effects[:, j]) for j in shown],
-            label="Coefficient for one standard deviation",
+            values=[numbers(features.effects[:, j]) for j in shown],
+            label="Coefficient per standard deviation",
             diverging=True,
         )
-        count = (
-            f"strongest {len(shown)} of {len(order):,}" if len(order) > len(shown) else len(order)
-        )
-        y = Axis(label="Feature", categories=[fit.encoding.names[j] for j in columns[shown]])
-        return Panel(title=f"{title} ({count})", x=x, y=y, layers=[heatmap] if len(shown) else [])
+        strongest = f"strongest {len(shown)} of " if len(order) > len(shown) else ""
+        title = f"{kind.capitalize()} features ({strongest}{len(order):,})"
+        y = Axis(label="Feature", categories=[features.names[j] for j in shown])
+        return Panel(title=title, x=x, y=y, layers=[heatmap])
 
-    kinds = {"Common features": ranked.common, "Specific features": ranked.specific}
-    largest = " Among the classes or responses, the largest is shown." * (
-        fit.stages.intercepts.shape[2] > 1
-    )
+    panels = [panel(kind, order) for kind, order in features.kinds.items() if len(order)]
+    caption = f"The pretrained models at {features.place}, both stages together."
+    if len(panels) > 1:
+        caption += " Each panel has its own colour scale."
+    if features.values.shape[2] > 1:
+        caption += " Among the classes or responses, the largest is shown."
+    empty = Panel(title="No feature was chosen", x=x, y=Axis(label="Feature"), layers=[])
     return Plot(
-        title="Common and specific coefficients",
-        caption=(
-            f"The pretrained models at {place}, both stages together. Each panel has its own "
-            f"colour scale.{largest}"
-            f"{_left_out(fit, options, tasks, len(everyone))}"
-        ),
-        panels=[panel(title, order) for title, order in kinds.items() if len(order)]
-        or [panel("No feature was chosen", ranked.common)],
+        title="Common and specific coefficients", caption=caption + note, panels=panels or [empty]
     )
 
 
-def _chosen(fit: FittedModels, options: PlotOptions, most: int) -> list[int]:
-    tasks = fit.tasks_named(options.group)
-    if len(tasks) > most:
-        raise Problem(f"This plot takes `group` at most {most} times.", field="group")
-    return tasks
-
-
-def _left_out(fit: FittedModels, options: PlotOptions, shown: list[int], count: int) -> str:
-    if options.group or len(shown) == count:
-        return ""
-    return f" The {len(shown)} largest of {count:,} are shown; the option group picks others."
+def _shown(
+    fit: FittedModels, options: PlotOptions, most: int, most_chosen: int
+) -> tuple[list[int], str]:
+    """The tasks to draw, and a note on the others."""
+    if options.group:
+        return chosen_tasks(fit, options, most_chosen), ""
+    tasks = largest_tasks(fit, staged_tasks(fit), most)
+    return tasks, left_out(fit, tasks)
 
 
 def _title(fit: FittedModels, task: int) -> str:
     return f"{fit.noun.capitalize()} {fit.tasks.names[task]}"
-
-
-def _alpha_words(fit: FittedModels, options: AlphaOptions) -> str:
-    if options.alphatype == "varying":
-        return f"each {fit.noun}'s best alpha"
-    return f"alpha = {fit.alpha_used(options, fit.alphas_of(options, 'pretrained')):g}"
 
 
 def _better(fit: FittedModels) -> str:
