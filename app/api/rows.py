@@ -15,6 +15,7 @@ from app.api.context import context, view
 from app.api.replies import binary_content, json_reply
 from app.api.uploads import file_picker, media_type, received_file
 from app.kinds.base import Predictions
+from app.kinds.registry import KINDS
 from app.problems import Problem
 from app.tables.reading.files import read_file, use_format
 from app.tables.reading.json_rows import parse_json, table_from_json
@@ -73,10 +74,9 @@ ROWS_BODY = {
         JSON: {
             "schema": {"anyOf": [ROWS_SCHEMA, _DATASET_SCHEMA]},
             "examples": {
-                "dataset": {
-                    "summary": "The rows of a dataset",
-                    "value": {"dataset": "example-grouped-gaussian"},
-                }
+                dataset: {"summary": f"The rows of {dataset}", "value": {"dataset": dataset}}
+                for kind in KINDS.values()
+                for dataset in kind.example_datasets
             },
         },
         **file_picker("A table in any upload format."),
