@@ -36,7 +36,7 @@ _MOST_GROWTH = 0.1
 
 
 class Soak:
-    def __init__(self, start: Callable[[str], Riata]) -> None:
+    def __init__(self, start: Callable[..., Riata]) -> None:
         self._start = start
         self.spared = {role: start(role) for role in ("api", "worker")}
         self.victims = {role: start(role) for role in ("api", "worker")}
@@ -83,8 +83,8 @@ class Soak:
             role = random.choice(["api", "worker", "pool process", "pool process"])
             if role in self.victims:
                 self.victims[role].process.kill()
-                self.victims[role] = self._start(role)
-                self._victim_url = self.victims["api"].url
+                self.victims[role].process.wait()
+                self.victims[role] = self._start(role, port=httpx.URL(self._victim_url).port)
             elif pool := self.victims["worker"].pool():
                 signal_each([random.choice(pool)], psutil.Process.kill)
             else:
@@ -136,7 +136,9 @@ def main(fits: int, embedded: bool) -> None:
         if not embedded:
             settings["database_url"] = stack.enter_context(PostgreSQL()).new_database()
             settings["broker_url"] = stack.enter_context(Redis()).url
-        soak = Soak(lambda role: stack.enter_context(Riata(role, folder, **settings)))
+        soak = Soak(
+            lambda role, **more: stack.enter_context(Riata(role, folder, **settings, **more))
+        )
         started = time.monotonic()
         with ThreadPoolExecutor(2) as beside, ThreadPoolExecutor(_FITS_IN_FLIGHT) as fitting:
             jobs = [beside.submit(soak.kill_at_random), beside.submit(soak.predict_meanwhile)]
