@@ -20,9 +20,6 @@ _POLL_SECONDS = 0.01
 
 
 class Channel(virtual.Channel):
-    # A message is only a hint, so one that was delivered need not come back.
-    do_restore = False
-
     @cached_property
     def _folder(self) -> Path:
         return Path(self.connection.client.transport_options["folder"])

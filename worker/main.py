@@ -12,6 +12,7 @@ from typing import Any
 import billiard
 import structlog
 from celery.worker.consumer import Consumer
+from kombu.transport.virtual import QoS
 
 from app.broker import Broker, celery_app
 from app.logs import configure_logs
@@ -50,6 +51,8 @@ def run(stop_when_stdin_closes: bool) -> None:
     )
     # billiard's tracker frees the pool's semaphores after `_stop`, and would warn that it had to.
     sys.warnoptions.append("ignore:semaphore_tracker")
+    # Messages are only hints. kombu would dump to a file those it cannot give back to the broker.
+    QoS.restore_at_shutdown = False
     store = Store(settings)
     sweeper = Sweeper(store, Queue(store.database, capacity), Broker(settings), capacity)
     app = celery_app(settings)
