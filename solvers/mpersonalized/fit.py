@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,11 @@ from solvers.mpersonalized.grid import make_grid
 from solvers.mpersonalized.interaction import Interaction, interaction_of
 from solvers.mpersonalized.path import THRESHOLD, Grid, RulePath, fit_path
 from solvers.mpersonalized.settings import Settings
-from solvers.mpersonalized.split import Split
+from solvers.mpersonalized.split import MOST_SHARED_VALUES, Item, Result, Split, each
 from solvers.mpersonalized.trial import Trial
 from solvers.mpersonalized.value import Value, arm_outcomes, estimate_value
 from solvers.progress import SILENT, Progress
-from solvers.threads import parallel_map, thread_count
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from solvers.threads import thread_count
 
 # A fold's own choice of penalty needs two other folds.
 FEWEST_FOLDS = 3
@@ -92,14 +89,15 @@ def check_folds(trial: Trial, folds: Ints, single_rule: bool) -> None:
 def peak_bytes(trial: Trial, n_features: int, n_points: int) -> int:
     """About the most that `fit_rules` allocates, with `n_features` columns in the trial."""
     n_rows, n_tasks = len(trial.y), len(trial.tasks)
-    largest = max(rows.stop - rows.start for rows in trial.studies)
+    largest = trial.largest_study
     loss = n_features * min(2 * n_features * n_tasks, trial.y.size)
     outcome_model = 2 * 8 * largest * n_features
     outcome_model += elastic_net.peak_bytes(largest, 2 * n_features + 1, None, nlambda=10)
     path = 2 * n_points * n_tasks * min(n_features, n_rows)
     scores = 3 * n_points * largest + 12 * trial.y.size
     split = max(8 * loss, outcome_model) + 8 * (path + scores)
-    return 8 * (n_rows * n_features + path) + thread_count() * split
+    at_once = 1 if largest * n_features > MOST_SHARED_VALUES else thread_count()
+    return 8 * (n_rows * n_features + path) + at_once * split
 
 
 def fit_rules(
@@ -146,7 +144,7 @@ def fit_rules(
             None if choice is None else split.scores_at(rules, choice, held),
         )
 
-    results = _map_with_progress(hold_out, range(nfolds), outer)
+    results = _map_with_progress(trial, hold_out, range(nfolds), outer)
     converged &= all(result.converged for result in results)
     losses = np.array([result.losses for result in results])
     mean = losses.mean(axis=0)
@@ -188,7 +186,7 @@ def _inner_choices(
         losses = [split.held_out_loss(rules, held & (folds != f)) for f in served[held_folds]]
         return np.array(losses), bool(rules.converged.all())
 
-    results = _map_with_progress(hold_out, list(served), progress)
+    results = _map_with_progress(trial, hold_out, list(served), progress)
     totals = np.zeros((nfolds, grid.lambda1.size))
     for outer_folds, (losses, _) in zip(served.values(), results, strict=True):
         totals[outer_folds] += losses
@@ -201,7 +199,7 @@ def _best(losses: Floats) -> int:
 
 
 def _map_with_progress(
-    function: Callable[[Item], Result], items: Sequence[Item], progress: Progress
+    trial: Trial, function: Callable[[Item], Result], items: Sequence[Item], progress: Progress
 ) -> list[Result]:
     finished = count(1)
 
@@ -212,4 +210,4 @@ def _map_with_progress(
         return result
 
     progress.update(0)
-    return parallel_map(run, items)
+    return each(trial, run, items)

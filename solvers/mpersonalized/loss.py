@@ -58,8 +58,9 @@ def build_loss(
     """The loss on the `training` rows. `x` has no missing values; `contrasts` is shaped as y."""
     row_weights = trial.weights * training
     weights = np.empty_like(contrasts)
-    for _, rows, outcome in trial.tasks:
-        weights[rows, outcome] = loss_weights(contrasts[rows, outcome], row_weights[rows])
+    for task in trial.tasks:
+        own, importance = (task.rows, task.outcome), trial.importance(task, single_rule)
+        weights[own] = importance * loss_weights(contrasts[own], row_weights[task.rows])
     positive = weights * (contrasts > 0)
     if single_rule:
         # A row's squared errors over its outcomes are, up to a constant, one about their mean.

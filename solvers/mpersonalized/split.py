@@ -1,7 +1,8 @@
 """Rules learned from some of the rows, and how they do on the others."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,9 +19,22 @@ from solvers.mpersonalized.interaction import cell_sums
 from solvers.mpersonalized.loss import Loss, build_loss, task_loss
 from solvers.mpersonalized.path import THRESHOLD, RulePath
 from solvers.mpersonalized.settings import Settings
-from solvers.mpersonalized.trial import Trial, rows_of
+from solvers.mpersonalized.trial import Task, Trial, rows_of
 from solvers.progress import Progress
 from solvers.threads import parallel_map
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# An outcome model holds four times its study's values. Past this many, one is fitted at a time.
+MOST_SHARED_VALUES = 3_000_000
+
+
+def each(trial: Trial, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Map side by side or, for a large study, in turn: the elastic net then uses the threads."""
+    if trial.largest_study * trial.x.shape[1] > MOST_SHARED_VALUES:
+        return [function(item) for item in items]
+    return parallel_map(function, items)
 
 
 class Split:
@@ -34,14 +48,16 @@ class Split:
         if has_missing(x):
             x = np.asarray(filled(x, column_fills(x, trial.weights * training)))
         self._x = x
-        arms = parallel_map(
+        arms = each(
+            trial,
             lambda task: fit_outcome_model(trial, x, task, training, settings, progress),
             trial.tasks,
         )
         propensity = None
         if settings.estimate_propensity:
             propensity = np.array(
-                parallel_map(
+                each(
+                    trial,
                     lambda rows: fit_propensity_model(trial, x, rows, training, settings, progress),
                     trial.studies,
                 )
@@ -65,15 +81,16 @@ class Split:
     def held_out_loss(self, path: RulePath, among: Bools) -> Floats:
         """The loss at each point on the rows `among`."""
         total = np.zeros(len(path.intercepts))
-        for rows, outcome, scores in self._scores(path, among):
-            total += task_loss(scores, self.contrasts[rows, outcome], self._trial.weights[rows])
+        for task, rows, scores in self._scores(path, among):
+            loss = task_loss(scores, self.contrasts[rows, task.outcome], self._trial.weights[rows])
+            total += self._trial.importance(task, self._settings.single_rule) * loss
         return total
 
     def scores_at(self, path: RulePath, point: int, among: Bools) -> Floats:
         """The benefit scores at one point: the rows `among` by outcomes."""
         chosen = np.empty(self._trial.y.shape)
-        for rows, outcome, scores in self._scores(path, among):
-            chosen[rows, outcome] = scores[:, point]
+        for task, rows, scores in self._scores(path, among):
+            chosen[rows, task.outcome] = scores[:, point]
         return chosen[among]
 
     def cell_sums(self, path: RulePath, among: Bools) -> Floats:
@@ -81,14 +98,14 @@ class Split:
         trial, propensity = self._trial, self.expected.propensity
         sums = [
             cell_sums(trial, task, rows, propensity, scores > THRESHOLD)
-            for task, (rows, _, scores) in zip(trial.tasks, self._scores(path, among), strict=True)
+            for task, rows, scores in self._scores(path, among)
         ]
         return np.stack(sums, axis=1)
 
-    def _scores(self, path: RulePath, among: Bools) -> Iterator[tuple[Ints, int, Floats]]:
-        """For each task: its rows `among`, its outcome, and their scores at every point."""
+    def _scores(self, path: RulePath, among: Bools) -> Iterator[tuple[Task, Ints, Floats]]:
+        """Each task, its rows `among`, and their scores at every point."""
         for k, task in enumerate(self._trial.tasks):
             rows = rows_of(task.rows, among)
             rule = 0 if self._settings.single_rule else k
             x = self._x[np.ix_(rows, path.support)]
-            yield rows, task.outcome, x @ path.coefficients[:, rule].T + path.intercepts[:, rule]
+            yield task, rows, x @ path.coefficients[:, rule].T + path.intercepts[:, rule]

@@ -9,6 +9,8 @@ import numpy as np
 
 from solvers.arrays import Bools, Floats, Ints
 
+_FULL_STUDY_ROWS = 50
+
 
 class Task(NamedTuple):
     """One outcome in one study: what a rule is learned for."""
@@ -62,6 +64,18 @@ class Trial:
         """Whether its contrasts count. A single rule can be tried on a study that it never saw."""
         unseen = single_rule and not training[task.rows].any()
         return unseen or self.is_informative(task, training)
+
+    @cached_property
+    def largest_study(self) -> int:
+        return max(rows.stop - rows.start for rows in self.studies)
+
+    def importance(self, task: Task, single_rule: bool) -> float:
+        """The task's weight in the loss: 1, or less for a tiny study under a single rule.
+
+        With no rule of their own to absorb them, its few rows would bend everyone's.
+        """
+        size = task.rows.stop - task.rows.start
+        return min(size / min(_FULL_STUDY_ROWS, self.largest_study), 1.0) if single_rule else 1.0
 
     @cached_property
     def share_treated(self) -> Floats:

@@ -55,11 +55,11 @@ def assess(model: StoredModel, options: RuleAssessOptions, table: Table) -> dict
 
     def at(point: int) -> dict[str, Any]:
         scores, loss = np.empty(trial.y.shape), 0.0
-        for task, (_, own, column) in zip(tasks, trial.tasks, strict=True):
-            scores[own, column] = fit.scores(x[own], point)[0 if fit.single_rule else task]
-            loss += task_loss(
-                scores[own, column, None], contrasts[own, column], trial.weights[own]
-            )[0]
+        for k, task in zip(tasks, trial.tasks, strict=True):
+            own = task.rows, task.outcome
+            scores[own] = fit.scores(x[task.rows], point)[0 if fit.single_rule else k]
+            part = task_loss(scores[own][:, None], contrasts[own], trial.weights[task.rows])
+            loss += trial.importance(task, fit.single_rule) * part[0]
         values = rule_values(estimate_value(trial, outcomes, scores > THRESHOLD), layout, names)
         counts = {"n_rows": len(order), "left_out": left_out, "loss": float(loss)}
         return fit.described(point) | counts | values.model_dump()

@@ -39,8 +39,7 @@ def before_fitting(spec: RuleSpec, layout: Layout, trial: Trial, n_features: int
     if slight:
         yield (
             f"Too little data for a reliable rule or value in {layout.noun} {listed(slight)}: "
-            f"under {_SMALL_ARM} rows in an arm, or under {_FEW_EVENTS} in a class of the outcome. "
-            f"Each {layout.noun} counts equally in the fit."
+            f"under {_SMALL_ARM} rows in an arm, or under {_FEW_EVENTS} in a class of the outcome."
         )
     if crowded and spec.response_model == "linear" and spec.eff_aug:
         yield (

@@ -181,6 +181,21 @@ def test_studies_of_3_and_22_do_not_spoil_the_others():
     assert (best - truth.value(*chosen(fit, 20)))[:3].max() < 0.3
 
 
+def test_a_study_of_3_barely_moves_a_single_rule():
+    x, losses = np.random.default_rng(0).standard_normal((2000, 20)), []
+    for seed in range(4):
+        trial, truth = standard_example(seed, n_rules=4, n_features=20)
+        trial = replace(trial, propensity=np.full(800, 0.5))
+        trial.treated[600:603] = [True, True, False]
+        parts = [subset(trial, slice(end)) for end in (600, 603)]
+        fits = [
+            fit_rules(p, Settings(single_rule=True), folds_of(p), with_value=False) for p in parts
+        ]
+        without, with_it = (truth.agreement(*chosen(fit, 20), x) for fit in fits)
+        losses.append(without - with_it)
+    assert np.mean(losses) < 0.02
+
+
 def test_a_weight_of_two_is_a_repeated_row():
     trial, _, _ = small()
     counts = 1 + np.arange(360) % 2
