@@ -31,8 +31,9 @@ class ReportTable:
 
 @dataclass(frozen=True)
 class Findings:
-    """What the report says of a fit: its main result in a sentence, and its tables."""
+    """What the report says of a fit: the method's name, the result in a sentence, and tables."""
 
+    title: str
     headline: str
     tables: Sequence[ReportTable]
 

@@ -59,6 +59,11 @@ class DrawnPanel:
         if _is_log(panel, "y"):
             axes.set_yscale("log", nonpositive="mask")
         mesh = draw_layers(axes, panel, looks)
+        for drawn, set_limits in ((axes.xaxis, axes.set_xlim), (axes.yaxis, axes.set_ylim)):
+            low, high = drawn.get_view_interval()
+            # One value, give or take the rounding of its logarithm.
+            if drawn.get_scale() == "log" and math.isclose(low, high, rel_tol=1e-6):
+                set_limits(low / 3, high * 3)
         bottom, left = self._x_axis(panel.x), self._y_axis(panel.y)
         top = self._top_axis(panel.top) if panel.top else 0.0
         if panel.title:

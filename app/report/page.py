@@ -32,14 +32,14 @@ def render_report(
     """The page has no scripts and loads nothing. Every value in it is escaped."""
     findings = fit.findings()
     plots = [fit.plot(name, plot_options) for name in fit.plot_names()]
-    kind = _words(spec["kind"])
     dataset = f"{dataset_name} ({spec['dataset']})" if dataset_name else spec["dataset"]
     roles = {_words(field): _described(spec[field]) for field in _ROLES if spec.get(field)}
     spec = {"kind": spec["kind"], "dataset": spec["dataset"]} | spec
-    spec_lines = [f"  {_json(field)}: {_json(value)}" for field, value in spec.items()]
+    spec_lines = [
+        f"  {_json(field)}: {_json(value)}" for field, value in spec.items() if value is not None
+    ]
     return _template().render(
-        title=spec.get("name") or kind,
-        kind=kind,
+        title=spec.get("name") or findings.title,
         model_id=model_id,
         facts={"Dataset": dataset, **roles},
         summary=_figures(fit.summary()),

@@ -8,6 +8,7 @@ from app.kinds.elastic_net.plots import entry_order
 from app.kinds.elastic_net.response import INTERCEPT, ResponseCoding
 from solvers.elastic_net import Choice, Coefficients, Curve, Path
 
+_TITLE = "Elastic net"
 _MOST_FEATURES = 50
 _MOST_OUTPUTS = 8
 _MOST_PATH_ROWS = 12
@@ -32,7 +33,9 @@ def findings(
         )
         first = _path_table(path)
     where = "lambda.min" if curve else f"lambda = {lambda_:.4g}"
-    return Findings(headline, [first, _coefficients_table(path, model, names, coding, where)])
+    return Findings(
+        _TITLE, headline, [first, _coefficients_table(path, model, names, coding, where)]
+    )
 
 
 def _score(path: Path, curve: Curve) -> str:

@@ -1,10 +1,12 @@
 """The spec of an elastic net, and the part of it that the pretrained lasso shares."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from app.kinds.spec import Spec
+from app.tables.formula import formula_response
+from app.tables.spec import SurvivalResponse
 from solvers.elastic_net.model import (
     DEFAULT_MAX_ITER,
     DEFAULT_TOLERANCE,
@@ -28,7 +30,7 @@ class PenalisedSpec(Spec):
     family: Family = "gaussian"
     """The kind of response: a number (`gaussian`), two labels (`binomial`), several labels
     (`multinomial`), a count (`poisson`), a time to an event (`cox`) or several numbers
-    (`mgaussian`)."""
+    (`mgaussian`). Left out, it is `cox` for a time and an event."""
     en_alpha: float = Field(1.0, ge=0, le=1)
     """The mix of penalties, from ridge (0) to the lasso (1)."""
     lambda_: Lambda | Lambdas | None = Field(None, alias="lambda")
@@ -66,6 +68,14 @@ class PenalisedSpec(Spec):
     """The largest violation of the optimality conditions, as a share of the largest lambda."""
     max_iter: int = Field(DEFAULT_MAX_ITER, ge=1, le=10_000_000)
     """The most solver steps for one lambda. A fit that runs out of them says so."""
+
+    @model_validator(mode="after")
+    def _default_to_cox(self) -> Self:
+        if "family" not in self.model_fields_set:
+            response = formula_response(self.formula) if self.formula else self.response
+            if isinstance(response, SurvivalResponse):
+                self.family = "cox"
+        return self
 
 
 class ElasticNetSpec(PenalisedSpec):

@@ -12,6 +12,7 @@ from app.problems import listed
 if TYPE_CHECKING:
     from app.kinds.gbev.fit import GbevFit
 
+_TITLE = "Boosting with errors in variables"
 _MOST_FEATURES = 30
 _SOURCES = {
     "given": "The error covariance was given.",
@@ -23,7 +24,7 @@ _SOURCES = {
 def findings(fit: "GbevFit") -> Findings:
     errors = fit.errors_used()
     tables = [_importance(fit), _errors(errors), _mixture(errors)]
-    return Findings(_headline(fit), tables)
+    return Findings(_TITLE, _headline(fit), tables)
 
 
 def _headline(fit: "GbevFit") -> str:

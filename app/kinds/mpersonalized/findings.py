@@ -10,6 +10,7 @@ from app.kinds.mpersonalized.replies import RuleEstimate, RuleValue, RuleValues
 if TYPE_CHECKING:
     from app.kinds.mpersonalized.fit import RuleModel
 
+_TITLE = "Treatment rules"
 _MOST_RULES, _MOST_FEATURES = 8, 50
 _SOURCES = {
     "share_treated": "the share treated",
@@ -26,9 +27,9 @@ def findings_of(fit: "RuleModel") -> Findings:
             f"With {fit.named(point)}, the rules use {fit.n_features_used[point]:,} of "
             f"{fit.encoding.width:,} features; without cross-validation their value is unknown."
         )
-        return Findings(headline, [_coefficient_table(fit)])
+        return Findings(_TITLE, headline, [_coefficient_table(fit)])
     tables = [_value_table(fit, fit.values), _coefficient_table(fit)]
-    return Findings(_headline(fit, fit.values), tables)
+    return Findings(_TITLE, _headline(fit, fit.values), tables)
 
 
 def _headline(fit: "RuleModel", values: RuleValues) -> str:

@@ -11,6 +11,7 @@ from app.kinds.pretrained_lasso.overview import feature_map, largest_tasks, left
 from app.kinds.pretrained_lasso.queries import PlotOptions
 from solvers.pretrained_lasso import Comparison, Scores, Validation, as_loss
 
+_TITLE = "Pretrained lasso"
 _MOST_TASK_ROWS = 200
 _MOST_TASK_COLUMNS = 6
 _MOST_FEATURES = 20
@@ -22,7 +23,7 @@ def findings(fit: FittedModels) -> Findings:
     cv, outer = fit.validation, fit.comparison
     if cv is None:
         headline = "The models were not cross-validated, so it is not known if pretraining helps."
-        return Findings(headline, [_coefficients_table(fit)])
+        return Findings(_TITLE, headline, [_coefficients_table(fit)])
     scores = {"pretrained": cv.by_alpha.at(cv.best), "individual": cv.by_alpha.at(-1)}
     scores |= {"overall": cv.overall} if cv.overall else {}
     headline = (
@@ -36,7 +37,7 @@ def findings(fit: FittedModels) -> Findings:
             f"{_against(fit, outer.scores)}: {_verdict(outer)}."
         )
         tables.insert(0, _outer_table(fit, outer))
-    return Findings(headline, tables)
+    return Findings(_TITLE, headline, tables)
 
 
 def _against(fit: FittedModels, scores: dict[str, Scores]) -> str:

@@ -124,6 +124,14 @@ def test_degenerate_data_is_drawn(layers):
     assert {"across", "up"} <= texts_in(render(plot_of(panel), "svg"))
 
 
+@pytest.mark.parametrize("at", [1.0, 0.037])
+def test_one_value_on_a_log_axis_has_room_around_it(at):
+    layers = [Series(type="points", x=[at], y=[2]), Guide(type="vertical", at=at)]
+    panel = Panel(x=Axis(label="x", log=True), y=Axis(label="y"), layers=layers)
+    low, high = laid_out(plot_of(panel)).axes[0].get_xlim()
+    assert 1.2 * low < at < high / 1.2
+
+
 def test_a_ceiling_caps_the_colours():
     layer = Heatmap(values=[[1, 2, 50]], label="error", ceiling=3)
     figure = laid_out(plot_of(Panel(x=Axis(label="x"), y=Axis(label="y"), layers=[layer])))

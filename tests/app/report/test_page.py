@@ -1,11 +1,13 @@
 import base64
 import json
 from html.parser import HTMLParser
+from typing import get_args
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from app.kinds.registry import KINDS
 from tests.harness import fit, upload
 
 MARKUP = '<script>alert("é & $x$")</script>'
@@ -33,6 +35,7 @@ def model(client):
     y = np.where(x[:, 0] + rng.normal(0, 0.5, 80) > 1.5, RARE, "common")
     dataset = upload(client, {"y": y, MARKUP: x[:, 0], "noise": x[:, 1]})
     fields = {"family": "binomial", "response": "y", "event_level": RARE, "name": MARKUP}
+    fields |= {"lambda": [0.1, 0.01], "nlambda": 5}
     return fit(client, {"kind": "elastic_net", "dataset": dataset, **fields})
 
 
@@ -47,8 +50,8 @@ def test_users_text_stays_text(model, page):
     assert "script" not in dict(page.elements)
     assert page.texts["h1"] == [MARKUP]
     assert MARKUP in page.texts["td"]
-    assert page.texts["li"] == model["warnings"]
-    assert RARE in model["warnings"][0]
+    assert any(RARE in warning for warning in page.texts["li"])
+    assert "nlambda" in page.texts["code"]
 
 
 def test_the_page_holds_its_plots_and_loads_nothing(model, page):
@@ -67,3 +70,10 @@ def test_the_page_gives_the_result_and_the_spec_that_reproduces_it(client, model
     assert any(model["spec"]["dataset"] in text for text in page.texts["dd"])
     (spec,) = page.texts["pre"]
     assert fit(client, json.loads(spec))["summary"] == model["summary"]
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_leaving_nulls_out_of_a_spec_changes_nothing(kind):
+    for field in kind.spec.model_fields.values():
+        if type(None) in get_args(field.annotation):
+            assert field.default is None

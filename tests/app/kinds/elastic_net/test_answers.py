@@ -59,6 +59,15 @@ def test_the_filled_in_spec_gives_the_same_model(client, model_of, family):
         assert again[part] == first[part]
 
 
+@pytest.mark.parametrize(
+    "roles", [{"response": RESPONSES["cox"]}, {"formula": "Surv(time, status) ~ x1"}]
+)
+def test_a_time_and_an_event_mean_cox(client, simulated_id, roles):
+    spec = {"kind": "elastic_net", "dataset": simulated_id, "lambda": 0.1, **roles}
+    assert fit(client, spec)["spec"]["family"] == "cox"
+    assert "left side" in refusal(client.post("/v1/models", json=spec | {"formula": "( ~ x1"}))
+
+
 def test_classes_come_in_the_labels_of_the_data(client, model_of):
     binomial, multinomial = model_of("binomial"), model_of("multinomial")
     assert binomial.predict(type="class") == ["yes" if v > 0 else "no" for v in binomial.predict()]
