@@ -22,6 +22,7 @@ NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-
 TRUTH = {"false": 0.0, "true": 1.0}
 
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_MARKED = re.compile(r"[-+\u2212]?[0-9]+(?:[.,'\u2019\s][0-9]+)+")
 _PADDING = " \t\r\n\x00\x1a\u00a0\u2009\u200b\u202f\u3000\ufeff"
 
 
@@ -46,6 +47,11 @@ def canonical(label: Label) -> str:
 def number_in(text: str) -> float | None:
     """The number or truth value that a label spells, if any."""
     return float(text) if NUMBER.fullmatch(text) else TRUTH.get(text.lower())
+
+
+def is_marked_number(text: str) -> bool:
+    """Whether it is like 12,5 or 1,234.5: a number, had the rest of its column been numbers."""
+    return _MARKED.fullmatch(text) is not None and not NUMBER.fullmatch(text)
 
 
 def numbers_among(texts: Sequence[str]) -> list[float]:

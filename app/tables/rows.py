@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from app.problems import Problem, listed, suggestion
-from app.tables.labels import Label, Levels, canonical, number_in
+from app.tables.labels import Label, Levels, canonical, is_marked_number, number_in
 from app.tables.spec import SurvivalResponse
 from app.tables.table import Table
 from solvers.arrays import Bools, Floats, Ints
@@ -50,10 +50,13 @@ class Rows:
         values = self._cells(name)
         if self.table.is_coded(name):
             blank = np.isnan(values)
-            spelt = np.array([*map(number_in, self.table.levels(name)), None], float)
-            values = spelt[np.where(blank, -1, values).astype(np.int64)]
+            levels, codes = self.table.levels(name), np.where(blank, -1, values).astype(np.int64)
+            values = np.array([*map(number_in, levels), None], float)[codes]
             rule = f"It must hold numbers. {NOT_NUMBERS_ADVICE}"
-            self.refuse(name, np.isnan(values) & ~blank, rule)
+            # Beside <LOD, a cell such as 12,5 is not the one at fault.
+            marked = np.array([*map(is_marked_number, levels), False])[codes]
+            self.refuse(name, np.isnan(values) & ~blank & ~marked, rule)
+            self.refuse(name, marked, "It must hold numbers, all with the same decimal mark.")
         if not np.isfinite(values).all():
             self.refuse(name, np.isinf(values), "Numbers must be finite.")
             if not blank_ok:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from app.kinds.stored import FloatArray, IntArray, Stored
-from app.tables.labels import NUMBER, ColumnType
+from app.tables.labels import NUMBER, ColumnType, is_marked_number
 from solvers.arrays import Floats, Ints
 
 # In fewer rows, a measurement may count up, or a category never repeat, by chance.
@@ -167,14 +167,17 @@ def _strays_among_numbers(levels: Sequence[str], counts: Ints) -> list[int]:
 
     Codes such as 007, and scales such as 0, 1, 2, 3+, are honest categories.
     """
-    numbers = [code for code, level in enumerate(levels) if NUMBER.fullmatch(level)]
-    plain = set(numbers)
+    marked = [code for code, level in enumerate(levels) if is_marked_number(level)]
+    numbers = [code for code, level in enumerate(levels) if NUMBER.fullmatch(level)] + marked
+    known = set(numbers)
     strays = [
-        code for code, level in enumerate(levels) if code not in plain and not level.isdigit()
+        code for code, level in enumerate(levels) if code not in known and not level.isdigit()
     ]
     dressed = sum(_DRESSED_NUMBER.fullmatch(levels[code]) is not None for code in strays)
-    if len(numbers) + dressed > max(_MOST_NUMBERED_LEVELS, len(strays) - dressed):
-        return strays
     share = counts[numbers].sum() / max(counts.sum(), 1)
-    has_fractions = any("." in levels[code] for code in numbers)
-    return strays if share >= 0.9 or (share >= 0.5 and has_fractions) else []
+    has_fractions = any("." in levels[code] or "," in levels[code] for code in numbers)
+    are_many = len(numbers) + dressed > max(_MOST_NUMBERED_LEVELS, len(strays) - dressed)
+    if are_many or share >= 0.9 or (share >= 0.5 and has_fractions):
+        # With no other stray, the column mixes decimal marks.
+        return strays or marked
+    return []

@@ -191,6 +191,13 @@ def test_scales_and_codes_are_honest_categories(labels):
     assert rows.columns.levels["c"].names == sorted(labels)
 
 
+@pytest.mark.parametrize("role", [{"features": ["c"]}, {"features": ["a"], "weights": "c"}])
+@pytest.mark.parametrize(("last", "row"), [("<LOD", 4), ("2.5", 1)])
+def test_among_decimal_commas_the_cell_at_fault_is_named(role, last, row):
+    table = read(f"y;a;c\n1;1;0,25\n2;5;1.200,5\n3;2;3\n4;2;{last}\n")
+    assert refusal(training, table, **role).place == {"column": "c", "row": row}
+
+
 def test_row_names_are_no_default_feature():
     assert training(read(',y,a\n"1",1.5,2\n"2",2.5,3\n')).columns.features == ["a"]
 
