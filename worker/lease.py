@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 _HEARTBEAT_SECONDS = 0.2
 # With a heartbeat before it, this is within the two seconds that cancelling may take.
-_SECONDS_TO_OBEY = 1.5
+_SECONDS_TO_OBEY = 1.2
 
 
 class Lease:

@@ -15,6 +15,7 @@ from app.store.store import Store
 log = structlog.get_logger()
 
 _PERIOD_SECONDS = 0.5
+_GRACE_SECONDS = 2
 
 
 class Sweeper:
@@ -65,7 +66,7 @@ class Sweeper:
         if now - self._last_contact > self._capacity.lease_seconds / 2 + _PERIOD_SECONDS:
             self._in_contact_since = now
         self._last_contact = now
-        return now - self._in_contact_since > 2 * _PERIOD_SECONDS
+        return now - self._in_contact_since > _GRACE_SECONDS
 
 
 def _is_alive(pid: int) -> bool:
