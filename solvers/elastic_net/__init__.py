@@ -3,7 +3,12 @@
 `fit` solves one problem. For many on the same rows, `prepare` them once and `solve` a batch.
 """
 
-from solvers.elastic_net.cox import BaselineHazard, baseline_hazard, cox_fold_deviance
+from solvers.elastic_net.cox import (
+    BaselineHazard,
+    baseline_hazard,
+    baseline_hazards,
+    cox_fold_deviance,
+)
 from solvers.elastic_net.measures import mean_response, score
 from solvers.elastic_net.memory import peak_bytes
 from solvers.elastic_net.model import (
@@ -47,6 +52,7 @@ __all__ = [
     "Settings",
     "Ties",
     "baseline_hazard",
+    "baseline_hazards",
     "cox_fold_deviance",
     "fit",
     "mean_response",

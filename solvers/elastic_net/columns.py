@@ -21,7 +21,7 @@ _CHUNK_VALUES = 500_000
 
 @dataclass(frozen=True)
 class Table:
-    """The columns less `centre`. `moments` holds their weighted sums and squares in each fold."""
+    """The columns less `centre`. `moments` has each fold's weighted sums and sums of squares."""
 
     columns: Columns
     compressed: sparse.csc_array | None
@@ -30,38 +30,26 @@ class Table:
     moments: Floats
 
     def gram_pays(self) -> bool:
-        width, (n_dense, n_rows) = len(self.moments), self.columns.dense.shape
+        width, (n_dense, n_rows) = self.moments.shape[2], self.columns.dense.shape
         if self.compressed is None:
             return width <= 2 * n_rows
         return n_dense == 0 and width**2 <= 2 * SPARSE_COST * self.compressed.nnz
 
-    def gram(self, weights: Floats, start: int, end: int, progress: Progress) -> Floats:
-        """The weighted products of the columns over the rows from `start` to `end`."""
-        width = len(self.moments)
-        out = zeros(width, width)
+    def add_gram(self, weights: Floats, rows: slice, out: Floats, progress: Progress) -> None:
+        """Add the weighted products of the columns over some rows to `out`."""
         if self.compressed is not None:
-            part = self.compressed[start:end]
-            count = part.shape[1]
-            out[:count, :count] = (part.T @ (part * weights[start:end, None])).toarray()
-            return out
+            part, count = self.compressed[rows], self.compressed.shape[1]
+            out[:count, :count] += (part.T @ (part * weights[rows, None])).toarray()
+            return
         count = len(self.columns.dense)
         step = max(4 * _CHUNK_VALUES // count, 1024)
-        for at in range(start, end, step):
+        for at in range(rows.start, rows.stop, step):
             progress.check()
-            span = slice(at, min(at + step, end))
+            span = slice(at, min(at + step, rows.stop))
             part = self.columns.dense[:, span]
             if (weights[span] != 1).any():
                 part = part * np.sqrt(weights[span])
             out[:count, :count] += part @ part.T
-        return out
-
-    def block(self, columns: Ints, span: slice) -> Matrix:
-        """Some features over some rows, as (columns, rows)."""
-        if self.compressed is not None and not len(self.columns.dense):
-            return self.compressed[:, columns][span].T
-        if len(columns) == len(self.centre):
-            return self.columns.dense[: len(columns), span]
-        return self.columns.dense[columns, span]
 
 
 def lay_out(
@@ -79,12 +67,12 @@ def lay_out(
     weighty = order[weights[:n] > 0]
     sample = x[weighty[(2 * np.arange(5) + 1) * len(weighty) // 10]]
     centre = np.sort(sample.toarray() if sparse.issparse(x) else sample, axis=0)[2].astype(float)
-    moments = np.zeros((padded(p + n_intercepts), 2, len(bounds) - 1))
+    moments = np.zeros((len(bounds) - 1, 2, padded(p + n_intercepts)))
     fold_of = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     if n_intercepts:
         cells = groups * (len(bounds) - 1) + fold_of
         sums = np.bincount(cells, weights[:n], n_intercepts * (len(bounds) - 1))
-        moments[p : p + n_intercepts] = sums.reshape(n_intercepts, 1, -1)
+        moments[:, :, p : p + n_intercepts] = sums.reshape(n_intercepts, -1).T[:, None]
 
     parts, coarse = [], NO_COARSE
     if sparse.issparse(x):
@@ -95,9 +83,9 @@ def lay_out(
         centre *= counts == n  # any other column has a spread that is not far below its mean
         features.data -= np.repeat(centre, counts)
         by_fold = sparse.csr_array((weights[:n], (np.arange(n), fold_of)), (n, len(bounds) - 1))
-        moments[:p, 0] = (features.T @ by_fold).toarray()
+        moments[:, 0, :p] = (features.T @ by_fold).toarray().T
         with np.errstate(over="ignore"):
-            moments[:p, 1] = (features.power(2).T @ by_fold).toarray()
+            moments[:, 1, :p] = (features.power(2).T @ by_fold).toarray().T
         parts.append(features)
     else:
         few_intercepts = n_intercepts <= max(p // 4, 1)
@@ -109,7 +97,7 @@ def lay_out(
     if n_intercepts and len(dense) <= p:
         parts.append(sparse.csc_array((np.ones(n), (np.arange(n), groups)), (n, n_intercepts)))
 
-    too_large = ~(moments[:p, 1].sum(axis=1) < n * LARGEST_VALUE**2) | ~(
+    too_large = ~(moments[:, 1, :p].sum(axis=0) < n * LARGEST_VALUE**2) | ~(
         abs(centre) < LARGEST_VALUE
     )
     if too_large.any():
@@ -151,7 +139,7 @@ def _copy_dense(
         span = slice(first, min(first + step, p))
         source = np.ascontiguousarray(x[:, span].T, dtype=float).view()
         source.flags.writeable = False  # as the caller's may be: one signature serves both
-        gather(source, indices, centre[span], weights, bounds, dense[span], moments[span])
+        gather(source, indices, centre[span], weights, bounds, dense[span], moments, first)
         if coarse is not NO_COARSE:
             coarsen(dense, span.start, span.stop, coarse)
 

@@ -1,5 +1,6 @@
 """Risk sets, the partial likelihood's deviance, and the baseline hazard."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,16 +79,23 @@ class BaselineHazard:
 
 def baseline_hazard(outcome: Outcome, eta: Floats, weights: Floats | None = None) -> BaselineHazard:
     """Breslow's estimate, with Efron's correction for ties if the outcome has it."""
-    weights = checked_weights(weights, len(eta))
+    return next(baseline_hazards(outcome, [eta], weights))
+
+
+def baseline_hazards(
+    outcome: Outcome, etas: Iterable[Floats], weights: Floats | None = None
+) -> Iterator[BaselineHazard]:
+    """`baseline_hazard` for each of `etas`, with the rows sorted once."""
+    weights = checked_weights(weights, len(outcome.y))
     survival = Survival(outcome)
     sets, _ = survival.risk_sets(weights)
-    if not len(sets.weight):
-        return BaselineHazard(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
-    _, denominators, shift = survival.losses(eta.T, weights, sets)
     ends, tie = np.unique(sets.with_ties, return_inverse=True)
-    jumps, rows = np.bincount(tie, sets.weight / denominators), sets.order[ends - 1]
+    rows = sets.order[ends - 1]
     rising = np.lexsort((survival.time[rows], survival.strata[rows]))
     strata, times = survival.strata[rows[rising]], survival.time[rows[rising]]
-    by_stratum = np.split(jumps[rising], np.flatnonzero(np.diff(strata)) + 1)
-    hazard = np.concatenate([np.cumsum(part) for part in by_stratum])
-    return BaselineHazard(strata, times, np.log(hazard) - shift)
+    changes = np.flatnonzero(np.diff(strata)) + 1
+    for eta in etas:
+        _, denominators, shift = survival.losses(eta.T, weights, sets)
+        jumps = np.bincount(tie, sets.weight / denominators)[rising]
+        hazard = np.concatenate([np.cumsum(part) for part in np.split(jumps, changes)])
+        yield BaselineHazard(strata, times, np.log(hazard) - shift)

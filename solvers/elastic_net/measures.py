@@ -6,7 +6,7 @@ from scipy.special import expit, softmax, xlogy
 from solvers.arrays import Floats
 from solvers.elastic_net.cox import Survival
 from solvers.elastic_net.kernels.ranks import concordant_pairs
-from solvers.elastic_net.model import Family, Measure, Outcome, checked_weights
+from solvers.elastic_net.model import LARGER_IS_BETTER, Family, Measure, Outcome, checked_weights
 
 LEAST_PROBABILITY = 1e-5
 # Keeps a Poisson mean, and its squared error, finite.
@@ -29,20 +29,18 @@ def score(outcome: Outcome, eta: Floats, measure: Measure, weights: Floats | Non
     """The weighted mean loss of `eta`, (rows, width), or NaN where the measure is undefined."""
     if not len(eta) or (weights is not None and not weights.any()):
         return np.nan
-    return float(scores(outcome, eta.T[None], measure, checked_weights(weights, len(eta)))[0])
-
-
-def scores(outcome: Outcome, etas: Floats, measure: Measure, weights: Floats) -> Floats:
-    """`score` for each model of `etas`, (models, width, rows)."""
-    if measure in ("auc", "C"):
-        return _concordance(outcome, etas[:, 0], weights)
+    weights = checked_weights(weights, len(eta))
+    if measure in LARGER_IS_BETTER:
+        return float(concordance(outcome, eta.T, weights)[0])
     if outcome.family == "cox":
-        return Survival(outcome).deviances(etas[:, 0], weights) / weights.sum()
-    losses = _row_losses(outcome.family, outcome.y.T, etas, measure)
-    return (losses @ weights).sum(axis=1) / weights.sum()
+        return float(Survival(outcome).deviances(eta.T, weights)[0] / len(eta))
+    return float(
+        (row_losses(outcome.family, outcome.y.T, eta.T[None], measure) @ weights).sum() / len(eta)
+    )
 
 
-def _row_losses(family: Family, y: Floats, etas: Floats, measure: Measure) -> Floats:
+def row_losses(family: Family, y: Floats, etas: Floats, measure: Measure) -> Floats:
+    """The losses of `etas`, (models, width, rows), to be summed over the middle axis."""
     if measure == "class":
         if family == "binomial":
             return ((etas > 0) != y).astype(float)
@@ -65,7 +63,7 @@ def _row_losses(family: Family, y: Floats, etas: Floats, measure: Measure) -> Fl
     return 2 * losses if family == "binomial" else losses
 
 
-def _concordance(outcome: Outcome, etas: Floats, weights: Floats) -> Floats:
+def concordance(outcome: Outcome, etas: Floats, weights: Floats) -> Floats:
     """Harrell's C within strata. The area under the ROC curve is the case of a single time."""
     event = outcome.y[:, -1]
     time = outcome.y[:, 0] if outcome.family == "cox" else np.zeros(len(event))

@@ -1,13 +1,13 @@
 """One set of rows, prepared once for all the problems and folds that are fitted on it."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.elastic_net.columns import Table, lay_out
+from solvers.elastic_net.kernels.layout import centre_grams
 from solvers.elastic_net.kernels.structures import Design
 from solvers.elastic_net.memory import CACHE_BYTES, padded, zeros
 from solvers.elastic_net.model import Settings, checked_weights
@@ -15,17 +15,23 @@ from solvers.imputation import column_fills, filled, has_missing
 from solvers.progress import SILENT, Progress
 from solvers.threads import parallel_map
 
-_NO_GRAM = np.zeros((0, 0))
+# Up to this many values, Python takes longer than a fit, and all folds go to the kernels together.
+_SMALL = 60_000
 
 
 @dataclass(frozen=True)
 class Training:
-    """The columns as one fit sees them, with each feature's mean and the scale of its penalty."""
+    """The columns as each of some `fits` sees them. Every array has a row for each fit.
 
+    `spread` is the scale of a feature's penalty, and `spans` are the held-out rows.
+    """
+
+    fits: Ints
     table: Table
     design: Design
     means: Floats
     spread: Floats
+    spans: Ints
 
 
 class Rows:
@@ -48,9 +54,8 @@ class Rows:
         self._given_weights = checked_weights(weights, self.n_rows)
         self.weights = self.arranged(self._given_weights[:, None])[0]
         self.fold_weights = np.bincount(folds, self._given_weights)
-        # A fold can be held out if it has rows, and leaves some weight to train on.
-        weighty = self.fold_weights > 0
-        usable = (np.diff(self.bounds) > 0) & (weighty.sum() - weighty > 0)
+        # Holding out a fold must leave some weight to train on.
+        usable = (np.diff(self.bounds) > 0) & (np.count_nonzero(self.fold_weights) > 1)
         self.folds: list[int] = np.flatnonzero(usable).tolist()
 
         self.has_groups = groups is not None
@@ -63,22 +68,28 @@ class Rows:
         self.upper = np.full(self.n_features, np.inf) if upper is None else np.array(upper, float)
 
         self._x = x
-        self._trainings: dict[int, Training] = {}
         self._table = None if has_missing(x) else self._lay_out(x)
         self.width = padded(self.n_features + self.n_intercepts)
-        stored = x.nnz if sparse.issparse(x) else x.size
-        fits = [0, *(1 + fold for fold in self.folds)]
-        budget = (CACHE_BYTES + 4 * stored) // (8 * len(fits))
         progress.check()
-
-        grams = {}
+        stored = x.nnz if sparse.issparse(x) else x.size
+        budget = (CACHE_BYTES + 4 * stored) // (8 * (1 + len(self.folds)))
+        self._grams = None
         if self._table is not None and settings.least_squares and self.width**2 <= budget:
-            grams = self._grams(self._table, progress)
-        each = self.n_rows + 4 * self.width + (stored if self._table is None else 0)
-        if grams or each <= budget:
-            prepare = parallel_map if self.width**2 * bool(grams) + each > 50_000 else map
-            trainings = prepare(lambda fit: self._training(fit, grams.get(fit)), fits)
-            self._trainings = dict(zip(fits, trainings, strict=True))
+            self._grams = self._uncentred_grams(self._table, progress)
+
+        # Which fits go together depends on the data alone, so results do not depend on threads.
+        self.small = stored + 4 * (self.n_rows + self.n_features) <= _SMALL
+        together = self.small and self._table is not None and settings.family != "cox"
+        step, fits = 16 if together else 1, 1 + np.array(self.folds, np.int64)
+        self.runs = [
+            np.zeros(1, np.int64),
+            *(fits[at : at + step] for at in range(0, len(fits), step)),
+        ]
+        self._trainings: list[Training] = []
+        size = self.n_rows + 5 * self.width + (stored if self._table is None else 0)
+        if self._grams is not None or size <= budget:
+            each = map if self.small else parallel_map
+            self._trainings = list(each(self._training, range(len(self.runs))))
 
     def arranged(self, values: Floats) -> Floats:
         """From (..., rows, width) in the caller's order to (..., width, padded rows) in ours."""
@@ -89,8 +100,9 @@ class Rows:
     def held_out(self, fold: int) -> slice:
         return slice(self.bounds[fold], self.bounds[fold + 1])
 
-    def training(self, fit: int) -> Training:
-        return self._trainings.get(fit) or self._training(fit, None)
+    def training(self, run: int) -> Training:
+        """The fits of one of `runs`. The first is the full fit."""
+        return self._trainings[run] if self._trainings else self._training(run)
 
     def _lay_out(self, x: Matrix) -> Table:
         return lay_out(
@@ -103,66 +115,67 @@ class Rows:
             self.settings.least_squares,
         )
 
-    def _grams(self, table: Table, progress: Progress) -> dict[int, Floats]:
-        """Each fit's uncentred Gram matrix, if a product with it beats a pass over the rows."""
+    def _uncentred_grams(self, table: Table, progress: Progress) -> Floats | None:
+        """The full fit's Gram matrix and then each fold's, if they beat passes over the rows."""
         if not table.gram_pays():
-            return {}
-
-        def block(span: tuple[int, int]) -> Floats:
-            return table.gram(self.weights, *span, progress)
-
-        spans = list(pairwise(self.bounds))
-        each = parallel_map if self.n_rows * self.width**2 > 2e6 else map
-        blocks = list(each(block, spans if len(spans) > 1 else _halves(self.n_rows)))
-        whole = blocks[0].copy()
-        for other in blocks[1:]:
-            whole += other
-        grams = {0: whole}
-        for fold in self.folds:
-            rest = np.subtract(whole, blocks[fold], out=blocks[fold])
-            # If one fold holds nearly all of a column, what subtraction leaves is rounding error.
-            lost = (rest.diagonal() < 1e-4 * whole.diagonal()) & (rest.diagonal() != 0)
-            lost |= (rest.diagonal() == 0) & (np.delete(table.moments[:, 1], fold, 1).any(axis=1))
-            if lost.any():
-                start, end = spans[fold]
-                rest[:] = block((0, start)) + block((end, self.n_rows))
-            grams[1 + fold] = rest
+            return None
+        half = self.n_rows // 2
+        spans = [self.held_out(fold) for fold in self.folds] or [
+            slice(0, half),
+            slice(half, self.n_rows),
+        ]
+        grams = zeros(1 + len(spans), self.width, self.width)
+        each = parallel_map if self.n_rows * self.width**2 > 1e7 else map
+        list(
+            each(
+                lambda at: table.add_gram(self.weights, spans[at], grams[1 + at], progress),
+                range(len(spans)),
+            )
+        )
+        grams[1:].sum(axis=0, out=grams[0])
+        if not self.folds:
+            return grams[:1]
+        np.subtract(grams[0], grams[1:], out=grams[1:])
+        # If one fold holds nearly all of a column, what subtraction leaves is rounding error.
+        squares = table.moments[self.folds, 1]
+        dominant = (squares > 0.9999 * squares.sum(axis=0)) & (
+            np.count_nonzero(squares, axis=0) > 1
+        )
+        for at in np.flatnonzero(dominant.any(axis=1)):
+            grams[1 + at] = 0.0
+            for rest in (slice(0, spans[at].start), slice(spans[at].stop, self.n_rows)):
+                table.add_gram(self.weights, rest, grams[1 + at], progress)
         return grams
 
-    def _training(self, fit: int, gram: Floats | None) -> Training:
-        weights = zeros(len(self.weights))
+    def _training(self, run: int) -> Training:
+        fits, p = self.runs[run], self.n_features
+        spans = np.column_stack([self.bounds[np.maximum(fits - 1, 0)], self.bounds[fits]])
+        weights = zeros(len(fits), len(self.weights))
         weights[:] = self.weights
-        included = np.ones(len(self.fold_weights))
-        if fit:
-            weights[self.held_out(fit - 1)] = included[fit - 1] = 0.0
+        for own, (start, end) in zip(weights, spans.tolist(), strict=True):
+            own[start:end] = 0.0
         table = self._table
         if table is None:
             given_order = np.empty(self.n_rows)
-            given_order[self.order] = weights[: self.n_rows]
+            given_order[self.order] = weights[0, : self.n_rows]
             table = self._lay_out(filled(self._x, column_fills(self._x, given_order)))
-        total = weights.sum()
-        weights /= total
+        totals = weights.sum(axis=1, keepdims=True)
+        weights /= totals
 
-        p = self.n_features
-        first, second = (
-            (table.moments.reshape(-1, len(included)) @ (included / total)).reshape(-1, 2).T
-        )
-        means = table.centre + first[:p]
-        variance = second[:p] - first[:p] ** 2
-        varies = (variance > 1e-12 * second[:p]) & (variance > (1e-13 * means) ** 2)
+        shares = (np.arange(len(self.fold_weights)) != fits[:, None] - 1) / totals
+        first, second = shares @ table.moments[:, 0], shares @ table.moments[:, 1]
+        means = table.centre + first[:, :p]
+        variance = second[:, :p] - first[:, :p] ** 2
+        varies = (variance > 1e-12 * second[:, :p]) & (variance > (1e-13 * means) ** 2)
         deviation = np.sqrt(variance * varies)
-        shift, norm = np.zeros(self.width), np.sqrt(second)
-        shift[:p] = first[:p] if self._centred else -table.centre
-        norm[:p] = deviation if self._centred else np.hypot(deviation, means) * varies
-        if gram is not None:
-            gram /= total
-            half = first - shift / 2
-            gram -= np.array([shift, half]).T @ np.array([half, shift])
-        columns = table.columns._replace(mean=shift)
-        design = Design(columns, weights, norm, first.copy(), _NO_GRAM if gram is None else gram, p)
+        shift, norm = np.zeros_like(first), np.sqrt(second)
+        shift[:, :p] = first[:, :p] if self._centred else -table.centre
+        norm[:, :p] = deviation if self._centred else np.hypot(deviation, means) * varies
+        grams = np.zeros((len(fits), 0, 0))
+        if self._grams is not None:
+            at = 1 + self.folds.index(fits[0] - 1) if run else 0
+            grams = self._grams[at : at + len(fits)]
+            centre_grams(grams, totals[:, 0], first, shift)
+        design = Design(table.columns._replace(mean=shift), weights, norm, first, grams, p)
         spread = deviation if self.settings.standardize else varies.astype(float)
-        return Training(table, design, means, spread)
-
-
-def _halves(count: int) -> list[tuple[int, int]]:
-    return [(0, count // 2), (count // 2, count)]
+        return Training(fits, table, design, means, spread, spans)

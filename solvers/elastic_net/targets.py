@@ -1,15 +1,15 @@
 """One problem's outcome, offsets and penalty factors, arranged for each of its fits."""
 
 import numpy as np
-from scipy.special import logsumexp, xlogy
+from scipy.special import xlogy
 
-from solvers.arrays import Bools, Floats
+from solvers.arrays import Bools, Floats, Ints
 from solvers.elastic_net.cox import Survival
 from solvers.elastic_net.kernels import families
 from solvers.elastic_net.kernels.structures import Response, RiskSets
 from solvers.elastic_net.memory import zeros
 from solvers.elastic_net.model import LARGEST_VALUE, Outcome, Problem
-from solvers.elastic_net.rows import Rows
+from solvers.elastic_net.rows import Rows, Training
 from solvers.errors import InvalidProblem
 
 # The ridge on an intercept that would be infinite: a normal prior with standard deviation 2.
@@ -33,48 +33,40 @@ class ArrangedOutcome:
     def __init__(self, rows: Rows, outcome: Outcome) -> None:
         self.rows = rows
         self.whole = outcome.take(rows.order)
-        self.held_out = {fold: self.whole.take(rows.held_out(fold)) for fold in rows.folds}
         self.survival = Survival(self.whole) if outcome.family == "cox" else None
         self.y = rows.arranged(outcome.y[:, 1:] if self.survival else outcome.y)
         self._responses: dict[int, Response] = {}
 
-    def response(self, fit: int, weights: Floats) -> Response:
-        """The fit's response, still without its offset."""
-        if fit in self._responses:
-            return self._responses[fit]
-        family, risk_sets, saturated = self.whole.family, _NO_RISK_SETS, 0.0
+    def response(self, training: Training) -> Response:
+        """The response of each of the fits, still without their offsets."""
+        rows, weights = self.rows, training.design.weights
+        if (known := self._responses.get(training.fits[0])) is not None:
+            return known
+        family, risk_sets, saturated = self.whole.family, _NO_RISK_SETS, np.zeros(len(weights))
         if self.survival:
-            risk_sets, saturated = self.survival.risk_sets(weights)
+            risk_sets, saturated[0] = self.survival.risk_sets(weights[0])
         elif family == "poisson":
-            saturated = float((self.y[0] - xlogy(self.y[0], self.y[0])) @ weights)
-        shrinkage, shares = self._intercept_ridge(weights[: self.rows.n_rows])
-        response = Response(_CODES[family], self.y, self.y, saturated, risk_sets, shrinkage, shares)
-        if self.rows.n_rows * len(self.rows.folds) < 1_000_000:
-            self._responses[fit] = response
-        return response
-
-    def _intercept_ridge(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Each intercept's ridge, empty if none has one, and its share in their average."""
-        rows = self.rows
-        if not rows.n_intercepts:
-            return _NONE, _NONE
-        sizes = np.bincount(rows.groups, weights, rows.n_intercepts)
-        infinite = self._infinite_intercepts(weights) & (sizes > 0)
+            saturated = weights @ (self.y[0] - xlogy(self.y[0], self.y[0]))
+        sizes = training.design.sums[:, rows.n_features : rows.n_features + rows.n_intercepts]
+        infinite = np.zeros(sizes.shape, bool)
+        if rows.n_intercepts and not rows.settings.least_squares:
+            infinite[:] = [self._infinite_intercepts(own[: rows.n_rows]) for own in weights]
+        shrinkage = infinite * (sizes > 0) * WEAK_RIDGE / (weights > 0).sum(axis=1, keepdims=True)
         shares = sizes * ~infinite
-        shares /= shares.sum() or 1.0
-        return (
-            infinite * (WEAK_RIDGE / np.count_nonzero(weights)) if infinite.any() else _NONE
-        ), shares
+        shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+        y = self.y[None]
+        response = Response(_CODES[family], y, y, saturated, risk_sets, shrinkage, shares)
+        if rows.n_rows * len(rows.folds) < 1_000_000:
+            self._responses[training.fits[0]] = response
+        return response
 
     def _infinite_intercepts(self, weights: Floats) -> Bools:
         groups, count, family = self.rows.groups, self.rows.n_intercepts, self.whole.family
-        if self.rows.settings.least_squares:
-            return np.zeros(count, bool)
         y = self.y[:, : len(weights)]
         needed = [y[0], 1 - y[0]] if family == "binomial" else y
         infinite = np.any([np.bincount(groups, weights * part, count) == 0 for part in needed], 0)
         if self.survival and count > 1:
-            # Nor is there a finite answer if a group is never at risk at another's event, or the reverse.
+            # Likewise if a group is never at risk at another's event, or the reverse.
             time, present = self.survival.time, weights > 0
             events = present & (self.survival.event > 0)
             last, first_event = np.full(count, -np.inf), np.full(count, np.inf)
@@ -91,7 +83,7 @@ def _least_of_others(values: Floats) -> Floats:
 
 
 class Target:
-    """A problem as its fits see it. They fit intercepts less `level`, which starts them near zero."""
+    """A problem as its fits see it. The intercepts are less `level`, so they start near zero."""
 
     def __init__(self, outcome: ArrangedOutcome, problem: Problem) -> None:
         rows, family = outcome.rows, problem.outcome.family
@@ -99,8 +91,7 @@ class Target:
         factors = problem.penalty_factors
         factors = np.ones(rows.n_features) if factors is None else factors
         self._factors = np.array(factors, float, order="C", ndmin=2)
-        self._zero = zeros(*outcome.y.shape)
-        self._offsets = self._zero[None]
+        self._offsets = self._zero = zeros(1, *outcome.y.shape)
         if problem.offset is not None:
             if not np.abs(problem.offset).max() < LARGEST_VALUE:
                 raise InvalidProblem("The offset must be finite and under 1e100.", "offset")
@@ -113,16 +104,18 @@ class Target:
         elif rows.n_intercepts and rows.settings.least_squares:
             self.level = (outcome.y - offset) @ shares
         elif rows.n_intercepts and (mean := outcome.y[0] @ shares) > 0:
-            self.level[0] = np.log(mean) - logsumexp(offset[0], b=shares)
+            top = offset[0, shares > 0].max()
+            self.level[0] = np.log(mean / (np.exp(np.minimum(offset[0] - top, 0)) @ shares)) - top
 
-    def factors(self, fit: int) -> Floats:
-        return self._factors[fit if len(self._factors) > 1 else 0]
+    def factors(self, fits: Ints) -> Floats:
+        return self._factors[fits] if len(self._factors) > 1 else self._factors
 
-    def offset(self, fit: int) -> Floats:
-        return self._offsets[fit if len(self._offsets) > 1 else 0]
+    def offsets(self, fits: Ints) -> Floats:
+        return self._offsets[fits] if len(self._offsets) > 1 else self._offsets
 
-    def response(self, fit: int, weights: Floats) -> Response:
-        code, y, _, *rest = self.outcome.response(fit, weights)
+    def response(self, training: Training) -> Response:
+        code, y, _, *rest = self.outcome.response(training)
+        offsets, level = self.offsets(training.fits), self.level[:, None]
         if code == families.GAUSSIAN:
-            return Response(code, y - self.offset(fit) - self.level[:, None], self._zero, *rest)
-        return Response(code, y, self.offset(fit) + self.level[:, None], *rest)
+            return Response(code, y - offsets - level, self._zero, *rest)
+        return Response(code, y, offsets + level, *rest)

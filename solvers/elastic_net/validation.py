@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from solvers.arrays import Floats
-from solvers.elastic_net.measures import scores
+from solvers.arrays import Floats, Ints
+from solvers.elastic_net.fitted import Fitted
+from solvers.elastic_net.measures import concordance, row_losses
 from solvers.elastic_net.model import GAMMAS, LARGER_IS_BETTER, MEASURES, Measure
-from solvers.elastic_net.results import Choice, Curve, Path
+from solvers.elastic_net.results import Choice, Curve
 from solvers.elastic_net.rows import Rows, Training
 from solvers.elastic_net.targets import ArrangedOutcome, Target
 
@@ -17,78 +18,84 @@ def usable_measure(outcome: ArrangedOutcome) -> Measure:
     """The measure asked for, or the deviance if it needs pairs of rows that the folds lack."""
     rows = outcome.rows
     measure = rows.settings.measure or MEASURES[rows.settings.family][0]
-    if measure not in LARGER_IS_BETTER:
+    if measure not in LARGER_IS_BETTER or not rows.folds:
         return measure
-    defined = 0
-    for fold, held_out in outcome.held_out.items():
-        weights = rows.weights[rows.held_out(fold)]
-        defined += np.isfinite(
-            scores(held_out, np.zeros((1, 1, len(weights))), measure, weights)[0]
-        )
+    flat = np.zeros((1, 1, rows.n_rows))
+    spans = np.column_stack([rows.bounds[:-1], rows.bounds[1:]])[rows.folds]
+    defined = np.isfinite(_pair_scores(outcome, flat, spans)).sum()
     return measure if defined >= 2 else "deviance"
 
 
-class Predictor:
-    """One fold's linear predictors, offset included, on a span of the rows."""
-
-    def __init__(
-        self, target: Target, fold: int, training: Training, path: Path, span: slice
-    ) -> None:
-        rows = target.rows
-        self._path = path
-        self._block = training.table.block(path.columns, span)
-        self._centre = training.table.centre[path.columns]
-        self._offset = target.offset(1 + fold)[:, span]
-        self._groups = rows.groups[span] if rows.has_groups else None
-
-    def blended(self, indices: slice | list[int], gammas: Floats) -> Floats:
-        """(models, width, rows), at `gammas` that broadcast against that."""
-        etas = self._etas(self._path, indices)
-        if self._path.relaxed is None:
-            return etas
-        return gammas * etas + (1 - gammas) * self._etas(self._path.relaxed, indices)
-
-    def _etas(self, path: Path, indices: slice | list[int]) -> Floats:
-        coefficients = path.coefficients[indices]
-        models, columns, width = coefficients.shape
-        flat = coefficients.swapaxes(1, 2).reshape(models * width, columns)
-        etas = flat @ self._block
-        etas += (path.intercepts[indices].ravel() + flat @ self._centre)[:, None]
-        etas = etas.reshape(models, width, -1)
-        etas += self._offset
-        if self._groups is not None:
-            etas += np.take(path.group_effects[indices].swapaxes(1, 2), self._groups, axis=2)
-        return etas
-
-
-def fold_scores(
-    target: Target, fold: int, training: Training, path: Path, measure: Measure
-) -> Floats:
-    """The fold's loss as (gammas, lambdas), NaN where it is undefined."""
-    rows, survival = target.rows, target.outcome.survival if measure == "deviance" else None
-    gammas = _gammas(rows)
-    if rows.fold_weights[fold] == 0:
-        return np.full((len(gammas), len(path.lambdas)), np.nan)
-    span = slice(0, rows.n_rows) if survival else rows.held_out(fold)
-    predictor = Predictor(target, fold, training, path, span)
-    width, n = path.intercepts.shape[1], span.stop - span.start
-    batch = max(_BATCH_VALUES // (n * width * len(gammas)), 1)
-    training_weight = rows.n_rows - rows.fold_weights[fold]
-    parts = []
-    for first in range(0, len(path.lambdas), batch):
-        indices = slice(first, first + batch)
-        etas = predictor.blended(indices, gammas[:, None, None, None]).reshape(-1, width, n)
-        if survival is None:
-            losses = scores(target.outcome.held_out[fold], etas, measure, rows.weights[span])
+def fold_scores(target: Target, training: Training, fitted: Fitted, measure: Measure) -> Floats:
+    """Each fold's loss as (folds, gammas, lambdas), NaN where it is undefined."""
+    rows, outcome, gammas = target.rows, target.outcome, _gammas(target.rows)
+    survival = outcome.survival if measure == "deviance" else None
+    spans = np.array([[0, rows.n_rows]]) if survival else training.spans
+    span, count, classes = slice(spans[0, 0], spans[-1, 1]), len(fitted.lambdas), len(target.level)
+    fold_weights = rows.fold_weights[training.fits - 1]
+    batch = max(_BATCH_VALUES // ((span.stop - span.start) * classes * len(gammas)), 4)
+    sums = np.empty((len(gammas), count, len(spans)))
+    for first in range(0, count, batch):
+        indices = slice(first, min(first + batch, count))
+        etas = _blended(target, training, fitted, indices, gammas[:, None, None, None], spans)
+        etas = etas.reshape(-1, *etas.shape[-2:])
+        if survival:
+            own = fitted.deviance[0, indices]
+            if rows.settings.relax:
+                own = survival.deviances(etas[:, 0], training.design.weights[0])
+            part = survival.deviances(etas[:, 0], rows.weights) - own * (rows.n_rows - fold_weights)
+        elif measure in LARGER_IS_BETTER:
+            part = _pair_scores(outcome, etas, spans) * fold_weights
         else:
-            if path.relaxed is None:
-                own = path.null_deviance * (1 - path.deviance_ratio[indices])
-            else:
-                own = survival.deviances(etas[:, 0], training.design.weights)
-            added = survival.deviances(etas[:, 0], rows.weights) - own * training_weight
-            losses = added / rows.fold_weights[fold]
-        parts.append(losses.reshape(len(gammas), -1))
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+            losses = row_losses(outcome.whole.family, outcome.y[:, span], etas, measure)
+            losses *= rows.weights[span]
+            part = np.add.reduceat(losses, spans[:, 0] - span.start, axis=2).sum(axis=1)
+        sums[:, indices] = part.reshape(len(gammas), -1, len(spans))
+    return (sums / np.where(fold_weights > 0, fold_weights, np.nan)).transpose(2, 0, 1)
+
+
+def held_out_etas(target: Target, runs: list[Fitted], curve: Curve) -> Floats:
+    """Each row's out-of-fold linear predictor at the curve's two choices."""
+    rows, choices = target.rows, (curve.best, curve.one_se)
+    indices = np.array([choice.index for choice in choices])
+    gammas = np.array([choice.gamma for choice in choices])[:, None, None]
+    held_out = np.empty((2, rows.n_rows, len(target.level)))
+    for run, fitted in enumerate(runs, 1):
+        training = rows.training(run)
+        spans = training.spans
+        etas = _blended(target, training, fitted, indices, gammas, spans)
+        held_out[:, rows.order[spans[0, 0] : spans[-1, 1]]] = etas.swapaxes(1, 2)
+    return held_out
+
+
+def _blended(
+    target: Target,
+    training: Training,
+    fitted: Fitted,
+    indices: slice | Ints,
+    gammas: Floats,
+    spans: Ints,
+) -> Floats:
+    """The linear predictors at some lambdas, and at `gammas` that broadcast against them."""
+    offsets, count = target.offsets(training.fits), len(fitted.lambdas)
+    etas = fitted.etas(training, indices, offsets, spans)
+    if not target.rows.settings.relax:
+        return etas
+    relaxed = fitted.etas(training, np.arange(count, 2 * count)[indices], offsets, spans)
+    return gammas * etas + (1 - gammas) * relaxed
+
+
+def _pair_scores(outcome: ArrangedOutcome, etas: Floats, spans: Ints) -> Floats:
+    """The concordance of each model on each span, as (models, spans)."""
+    by_span = [
+        concordance(
+            outcome.whole.take(slice(start, end)),
+            etas[:, 0, start - spans[0, 0] : end - spans[0, 0]],
+            outcome.rows.weights[start:end],
+        )
+        for start, end in spans
+    ]
+    return np.column_stack(by_span)
 
 
 def summarise(rows: Rows, lambdas: Floats, measure: Measure, by_fold: Floats) -> Curve | None:

@@ -92,8 +92,11 @@ def minimise(
         if state.factored:
             if not _match_factor(design, response, frozen, penalty, point, step, factor, state):
                 return False
-        elif state.n_pairs == 0 or (state.n_pairs % 16 == 0 and response.family != GAUSSIAN):
+        elif state.n_diagonal != state.size or (
+            response.family != GAUSSIAN and state.n_pairs % 16 == 0 and not state.converged
+        ):
             set_diagonal(design, response, local, penalty, point, step, state)
+            state.n_diagonal = state.size
 
         if sweeps and not state.factored and state.steps < SWEPT_STEPS:
             best, gain = single_gains(step, state)
@@ -102,6 +105,8 @@ def minimise(
             if state.converged and (gain <= 0.3 * state.gap or (swept and best <= 0.2 * state.gap)):
                 return True
             least_gain = min(0.2 * state.gap, state.threshold**2 / (2 * state.mean_curvature))
+            if state.converged and response.family != GAUSSIAN:
+                set_diagonal(design, response, local, penalty, point, step, state)
             fewest = 6 if response.family == GAUSSIAN and not state.steps else 2
             sweep(design, local, penalty, point, step, factor, least_gain, fewest, state)
             state.quasi_newton = False

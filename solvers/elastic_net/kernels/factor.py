@@ -106,7 +106,7 @@ def _border(
     explained = (0.0, 0.0, 0.0, 0.0)
     for i in range(0, rank - 3, 4):
         products = dot_sixteen(matrix, four_from(i), hessian, i + 4)
-        add_sixteen(matrix, four_from(i), products, solved, i + 4)
+        add_sixteen(matrix, four_from(i), products, solved, np.int64(0), i + 4)
         for four in products:
             explained = _add_squares(explained, four)
     for i in range(rank // 4 * 4, rank + count):

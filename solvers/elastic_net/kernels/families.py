@@ -48,7 +48,7 @@ def differentiate(response: Response, weights: Floats, local: Local) -> float:
 def apply_hessian(
     response: Response, weights: Floats, local: Local, own: int, panel: Floats, q: int
 ) -> None:
-    """Replace `panel[own, q]`, a change in one class's predictor, by the change in all residuals."""
+    """Turn `panel[own, q]`, a change in one class's predictor, into the change in all residuals."""
     z = panel[own, q]
     for k in range(len(panel)):
         if k == own:
@@ -149,7 +149,7 @@ def _partial_likelihood(
     loss = 0.0
     for i in range(len(eta)):
         risk[i] = weights[i] * exp(eta[i])
-        # Beyond the range of `exp` the loss must rise, or a wild step would be taken for a good one.
+        # Beyond the range of `exp` the loss must rise, or a wild step would pass for a good one.
         loss += weights[i] * (2.0 * max(abs(eta[i]) - 700.0, 0.0) - event[i] * eta[i])
     _sum_over_risk_sets(sets, risk, running, denominators)
     for e in range(len(sets.weight)):

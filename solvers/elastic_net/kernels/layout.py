@@ -17,10 +17,11 @@ def gather(
     bounds: Ints,
     out: Floats,
     moments: Floats,
+    skip: int,
 ) -> None:
     """Reorder and centre each column, a row of `source`.
 
-    `moments` gets its weighted sum and sum of squares between each two `bounds`.
+    `moments`, after `skip` columns, gets its weighted sum and squares between each two `bounds`.
     """
     for j in range(len(source)):
         column, target, middle = source[j], out[j], centre[j]
@@ -31,7 +32,7 @@ def gather(
             for i in range(np.uint64(bounds[fold]), np.uint64(bounds[fold + 1])):
                 first += weights[i] * target[i]
                 second += weights[i] * target[i] * target[i]
-            moments[j, 0, fold], moments[j, 1, fold] = first, second
+            moments[fold, 0, skip + j], moments[fold, 1, skip + j] = first, second
 
 
 @lean_kernel
@@ -52,3 +53,14 @@ def coarsen(dense: Floats, first: int, end: int, coarse: Coarse) -> None:
         coarse.unit[j] = unit
         # The second term covers sums taken in single precision.
         coarse.error[j] = np.sqrt(lost) + 1e-7 * len(column) * np.sqrt(size)
+
+
+@lean_kernel
+def centre_grams(grams: Floats, totals: Floats, means: Floats, shifts: Floats) -> None:
+    """Turn sums of products into mean products of the columns less their `shifts`."""
+    for fit in range(len(grams)):
+        mean, shift, scale = means[fit], shifts[fit], 1.0 / totals[fit]
+        for j in range(len(mean)):
+            row, own_shift, own_rest = grams[fit, j], shift[j], mean[j] - shift[j]
+            for i in range(len(mean)):
+                row[i] = row[i] * scale - own_shift * mean[i] - own_rest * shift[i]

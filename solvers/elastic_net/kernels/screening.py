@@ -6,7 +6,7 @@ from solvers.arrays import Floats
 from solvers.compiled import inner_kernel
 from solvers.elastic_net.kernels.faces import NEGLIGIBLE, feasible
 from solvers.elastic_net.kernels.products import coarse_products, column_products
-from solvers.elastic_net.kernels.simd import LANES, copy, dot, fma, load, splat, store, sum_of
+from solvers.elastic_net.kernels.simd import LANES, copy, dot, fill, fma, load, splat, store, sum_of
 from solvers.elastic_net.kernels.structures import (
     Coarse,
     Design,
@@ -50,19 +50,31 @@ def disband(point: Point, state: State) -> None:
 
 
 @inner_kernel
-def _list_steep(penalty: Penalty, gradient: Floats, level: float, point: Point) -> int:
-    """Pick the allowed blocks that are not members, and whose gradient reaches `level`."""
-    count, blocks = 0, len(gradient) // penalty.block
-    if penalty.block == 1:
-        for v in range(blocks):
-            if abs(gradient[v]) >= level * penalty.lasso[v]:
-                point.picked[count] = v
-                count += penalty.allowed[v] & (point.seat[v] < 0)
-    else:
-        for v in range(blocks):
-            if penalty.allowed[v] and point.seat[v] < 0:
-                point.picked[count] = v
-                count += steepness(penalty, gradient, v) >= level * penalty.lasso[v]
+def _list_steep(
+    penalty: Penalty, gradient: Floats, level: float, point: Point, scratch: Floats
+) -> int:
+    """Pick the allowed blocks that are active, or whose gradient reaches `level`."""
+    blocks, sizes, betas = len(gradient) // penalty.block, gradient, point.beta
+    if penalty.block > 1:
+        sizes, betas = scratch[:blocks], scratch[blocks : 2 * blocks]
+        _block_norms(gradient, sizes)
+        _block_norms(point.beta, betas)
+    lasso = penalty.lasso
+    marks = point.marks
+    for v in range(blocks):
+        marks[v] = ((betas[v] != 0) | (abs(sizes[v]) >= level * lasso[v])) & penalty.allowed[v]
+    return _list_marked(point, blocks)
+
+
+@inner_kernel
+def _list_marked(point: Point, length: int) -> int:
+    """Pick the marked places. Marking vectorises, and the rest are skipped eight at a time."""
+    count = 0
+    for word in range(length // 8):
+        if point.mark_words[word]:
+            for at in range(np.uint64(8 * word), np.uint64(8 * word + 8)):
+                point.picked[count] = at
+                count += point.marks[at]
     return count
 
 
@@ -74,11 +86,12 @@ def admit_violators(
     if not len(design.gram):
         _update_outside(design, coarse, local, penalty, point, state)
     before = state.size
-    for at in range(_list_steep(penalty, point.gradient, state.lam, point)):
+    for at in range(_list_steep(penalty, point.gradient, state.lam, point, point.forecast)):
         v = np.int64(point.picked[at])
-        excess = steepness(penalty, point.gradient, v) - state.lam * penalty.lasso[v]
-        if excess * penalty.unit[v] > NEGLIGIBLE * state.threshold:
-            enlist(penalty, point, v, state)
+        if point.seat[v] < 0:
+            excess = steepness(penalty, point.gradient, v) - state.lam * penalty.lasso[v]
+            if excess * penalty.unit[v] > NEGLIGIBLE * state.threshold:
+                enlist(penalty, point, v, state)
     return state.size - before
 
 
@@ -86,37 +99,48 @@ def admit_violators(
 def _update_outside(
     design: Design, coarse: Coarse, local: Local, penalty: Penalty, point: Point, state: State
 ) -> None:
-    """A coarse gradient stands in wherever its error bound shows the variable to be far from entering."""
-    width, x = len(design.norm), design.columns
-    level, spared = NEARLY * state.lam / np.sqrt(penalty.block), -state.size
-    for k in range(len(local.residual)):
-        first, count, residual = k * width, 0, local.residual[k]
-        end = first + width
-        gradient, seat, allowed = (
-            point.gradient[first:end],
-            point.seat[first:end],
-            penalty.allowed[first:end],
-        )
-        if len(coarse.codes) and state.screening:
-            norm, total = np.sqrt(dot(residual, residual, len(residual))), sum_of(residual)
-            rough, lasso = point.forecast, penalty.lasso[first:end]
-            coarse_products(coarse, residual, norm, rough)
-            for j in range(design.n_features):
-                value = rough[j] * coarse.unit[j] * norm - total * x.mean[j]
-                gradient[j] = value if seat[j] < 0 else gradient[j]
-            for j in range(design.n_features):
-                if abs(gradient[j]) + coarse.error[j] * norm >= level * lasso[j]:
-                    point.picked[count] = j
-                    count += allowed[j] & (seat[j] < 0)
-            state.work += coarse.codes.size / 4
-            spared += design.n_features - count
-        else:
-            for j in range(design.n_features):
-                point.picked[count] = j
-                count += allowed[j] & (seat[j] < 0)
-        state.work += column_products(x, point.picked, count, residual, gradient)
+    """A coarse gradient stands in wherever its error bound keeps a variable far from entering."""
+    width, classes, x = len(design.norm), len(local.residual), design.columns
     state.rough = len(coarse.codes) > 0 and state.screening
-    state.screening &= 3 * spared > len(local.residual) * design.n_features
+    level, radius, spared = NEARLY * state.lam, 0.0, -state.size
+    for k in range(classes if state.rough else 0):
+        residual, rough = local.residual[k], point.forecast
+        gradient, seat = point.gradient[k * width :], point.seat[k * width :]
+        norm, total = np.sqrt(dot(residual, residual, len(residual))), sum_of(residual)
+        coarse_products(coarse, residual, norm, rough)
+        for j in range(design.n_features):
+            value = rough[j] * coarse.unit[j] * norm - total * x.mean[j]
+            gradient[j] = value if seat[j] < 0 else gradient[j]
+        radius = np.sqrt(radius**2 + norm**2) if penalty.block > 1 else max(radius, norm)
+        state.work += coarse.codes.size / 4
+
+    if state.rough and penalty.block > 1:
+        _block_norms(point.gradient, point.forecast[:width])
+    for k in range(classes):
+        first, marks = k * width, point.marks
+        gradient, seat = point.gradient[first:], point.seat[first:]
+        allowed, lasso = penalty.allowed[first:], penalty.lasso[first:]
+        sizes = point.forecast if penalty.block > 1 else gradient
+        for j in range(width):
+            marks[j] = allowed[j] & (seat[j] < 0)
+        for j in range(design.n_features if state.rough else 0):
+            marks[j] &= abs(sizes[j]) + coarse.error[j] * radius >= level * lasso[j]
+        count = _list_marked(point, width)
+        state.work += column_products(x, point.picked, count, local.residual[k], gradient)
+        spared += design.n_features - count
+    if state.rough:
+        state.screening = 3 * spared > classes * design.n_features
+
+
+@inner_kernel
+def _block_norms(values: Floats, out: Floats) -> None:
+    fill(out, 0.0)
+    for first in range(0, len(values), len(out)):
+        own = values[first:]
+        for j in range(len(out)):
+            out[j] += own[j] * own[j]
+    for j in range(len(out)):
+        out[j] = np.sqrt(out[j])
 
 
 @inner_kernel
@@ -168,36 +192,24 @@ def forecast_working_set(
         store(point.forecast, v, fma(load(gradients[earlier], v), splat(-far), value))
 
     # In order of the variables, so that a pass over them reads memory from end to end.
-    level, stride = NEARLY * state.lam, len(point.beta) // penalty.block
-    count = 0
-    if penalty.block == 1:
-        for v in range(stride):
-            if (point.beta[v] != 0) | (abs(point.forecast[v]) >= level * penalty.lasso[v]):
-                point.picked[count] = v
-                count += penalty.allowed[v]
-    else:
-        for v in range(stride):
-            wanted = point.seat[v] >= 0 and point.beta[v::stride].any()
-            if wanted or steepness(penalty, point.forecast, v) >= level * penalty.lasso[v]:
-                point.picked[count] = v
-                count += penalty.allowed[v]
-    size = 0
-    for at in range(count):
-        for _ in range(penalty.block):
-            step.role[size] = point.seat[point.picked[at]] < 0
-            size += 1
+    count = _list_steep(penalty, point.forecast, NEARLY * state.lam, point, step.direction)
+    for at in range(count if state.rough else 0):
+        point.marks[at] = point.seat[point.picked[at]] < 0
     disband(point, state)
     for at in range(count):
         enlist(penalty, point, np.int64(point.picked[at]), state)
 
+    # Those that are new need their exact gradient.
     width = len(design.norm)
     for k in range(len(local.residual) if state.rough else 0):
-        count = 0
-        for at in range(state.size):
-            point.picked[count] = point.members[at] - k * width
-            count += step.role[at] and k * width <= point.members[at] < (k + 1) * width
-        gradient = point.gradient[k * width : (k + 1) * width]
-        column_products(design.columns, point.picked, count, local.residual[k], gradient)
+        first, new = k * width, 0
+        for at in range(count):
+            v = point.members[at * penalty.block + k % penalty.block]
+            point.picked[new] = v - first
+            new += point.marks[at] & (first <= v) & (v < first + width)
+        column_products(
+            design.columns, point.picked, new, local.residual[k], point.gradient[first:]
+        )
 
     for at in range(state.size if drifts else 0):
         v = point.members[at]

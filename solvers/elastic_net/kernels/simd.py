@@ -153,11 +153,13 @@ def dot_sixteen(matrix: Floats, rows: Any, panel: Floats, length: int) -> Any:
 
 
 @inner_kernel
-def add_sixteen(matrix: Floats, rows: Any, times: Any, panel: Floats, length: int) -> None:
-    """Add `times[r][q]` of each of four `rows` of `matrix` to row q of `panel`."""
+def add_sixteen(
+    matrix: Floats, rows: Any, times: Any, panel: Floats, first: int, length: int
+) -> None:
+    """Add `times[r][q]` of each of four `rows` of `matrix`, from `first` on, to `panel[q]`."""
     (a, b, c, d), width = times, panel.shape[1]
     for i in range(0, length, LANES):
-        own, sums = _load_four(matrix, rows, i), _load_four(panel, four_from(0), i)
+        own, sums = _load_four(matrix, rows, first + i), _load_four(panel, four_from(0), i)
         for q in range(4):
             store(panel, q * width + i, _combine(own, (a[q], b[q], c[q], d[q]), sums[q]))
 

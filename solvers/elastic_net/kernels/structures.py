@@ -63,7 +63,7 @@ class Response(NamedTuple):
     family: int
     y: Floats
     offset: Floats
-    saturated: float
+    saturated: Any
     risk_sets: RiskSets
     shrinkage: Floats  # each intercept's ridge towards their average
     shares: Floats  # each intercept's part in that average
@@ -101,7 +101,10 @@ class Point(NamedTuple):
     forecast: Floats  # of the gradient at the next solution
     members: Indices
     seat: Ints  # a variable's place among the members, or -1
-    picked: Indices  # scratch
+    # Scratch. The last two are the same memory.
+    picked: Indices
+    marks: Bools
+    mark_words: Ints
 
 
 class Step(NamedTuple):
@@ -151,10 +154,10 @@ class Request(NamedTuple):
 class Trace(NamedTuple):
     """The solutions so far: each one's non-zero variables, in turn. Relaxed fits come last."""
 
-    lambdas: Floats
     deviance: Floats
     converged: Bools
     starts: Ints
+    lambdas: Floats
     variables: Indices
     values: Floats
     ever_active: Bools
@@ -166,7 +169,15 @@ class Trace(NamedTuple):
 
 _COUNTS = [
     *("stage", "index", "n_fitted", "ending", "n_recent"),  # along the path
-    *("size", "steps", "checked_at", "idle_steps", "n_pairs", "rank"),  # at one lambda
+    *(
+        "size",
+        "steps",
+        "checked_at",
+        "idle_steps",
+        "n_pairs",
+        "rank",
+        "n_diagonal",
+    ),  # at one lambda
 ]
 _FLAGS = [
     "solving",

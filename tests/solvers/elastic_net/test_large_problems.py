@@ -1,0 +1,87 @@
+"""What only larger problems reach: screening, sweeps, pauses, and folds fitted one by one."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from solvers.elastic_net import Outcome, Settings, fit, peak_bytes, warm_up
+from solvers.elastic_net.kernels import families, layout, path, ranks, solutions
+from solvers.threads import limit_threads
+from tests.solvers.elastic_net.simulation import VARIANTS, settings_for, simulate, violation
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_screening_misses_nothing_even_with_heavy_tails(variant):
+    x, outcome = simulate(variant, 60, 2500)
+    x[:, 3::2] = np.random.default_rng(0).standard_cauchy(x[:, 3::2].shape)
+    settings, folds = settings_for(variant, nlambda=12, lambda_min_ratio=0.1), np.arange(60) % 3
+    results = []
+    for count in (1, 2):
+        with limit_threads(count):
+            results.append(fit(x, outcome, settings, folds=folds))
+    assert (results[0].curve.scores == results[1].curve.scores).all()
+    assert violation(x, outcome, settings, results[0].path) < 1e-8
+    assert violation(x, outcome, settings, results[0].fold_paths[1], (folds != 1) * 1.0) < 1e-8
+
+
+def sparse_problem(family, n, p, density):
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((n, p), density=density, format="csc", rng=rng)
+    eta = x @ (4 * rng.standard_normal(p) * (np.arange(p) % 10 == 0))
+    noisy = eta + rng.logistic(size=n)
+    y = {
+        "gaussian": noisy,
+        "binomial": noisy > 0,
+        "cox": np.c_[np.exp(-noisy), np.arange(n) % 9 == 0],
+    }
+    return x, Outcome(family, y[family])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-8])
+def test_a_sparse_path_with_hundreds_active_is_optimal(family, tolerance):
+    x, outcome = sparse_problem(family, 900, 700, 0.01)
+    settings = Settings(family, 0.9, nlambda=8, lambda_min_ratio=0.1, tolerance=tolerance)
+    result = fit(x, outcome, settings)
+    assert result.converged
+    assert result.path.df[-1] > 100
+    assert (
+        violation(x.toarray(), outcome, settings, result.path) < tolerance * result.path.lambdas[0]
+    )
+
+
+def test_a_ridge_path_that_pauses_and_outgrows_its_trace_matches_the_closed_form():
+    x, outcome = simulate("gaussian", 100, 3000)
+    result = fit(x, outcome, settings_for("gaussian", en_alpha=0), folds=np.arange(100) % 2)
+    z, y = (x - x.mean(0)) / x.std(0), outcome.y[:, 0] - outcome.y.mean()
+    for index in (0, 50, 99):
+        ridge = 100 * result.path.lambdas[index] / y.std()
+        expected = z.T @ np.linalg.solve(z @ z.T + ridge * np.eye(100), y) / x.std(0)
+        assert_allclose(result.path.coefficients[index, :, 0], expected, atol=1e-8)
+
+
+def test_a_sparse_matrix_stays_sparse_and_within_the_estimate():
+    x, outcome = sparse_problem("gaussian", 20_000, 20_000, 2e-4)
+    warm_up()
+    tracemalloc.start()
+    fit(
+        x,
+        outcome,
+        Settings("gaussian", nlambda=10, lambda_min_ratio=0.3),
+        folds=np.arange(20_000) % 3,
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < peak_bytes(*x.shape, x.nnz, nfolds=3, nlambda=10) < 0.1 * 8 * 20_000**2
+
+
+def test_warming_up_compiles_the_only_signature_of_each_kernel():
+    warm_up()
+    kernels = [
+        *(families.cox_losses, families.list_events, ranks.concordant_pairs, path.follow_paths),
+        *(layout.gather, layout.coarsen, layout.centre_grams, solutions.unpack, solutions.predict),
+    ]
+    assert [len(kernel.signatures) for kernel in kernels] == [1] * len(kernels)
