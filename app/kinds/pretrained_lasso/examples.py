@@ -27,7 +27,7 @@ def standard_example(seed: int = 0) -> Columns:
 
 
 def _grouped(family: str) -> Columns:
-    """Four uneven sites that share six effects, in different strengths, and have two of their own."""
+    """Four uneven sites. They share six effects, in different strengths, and each has two more."""
     rng = np.random.default_rng(1)
     site = rng.permutation(np.repeat(np.arange(len(_SITES)), list(_SITES.values())))
     x = rng.standard_normal((len(site), 40))

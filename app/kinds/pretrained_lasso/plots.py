@@ -127,7 +127,9 @@ def _curve(title: str, path: Path, curve: Curve) -> Panel:
 
 def _gain_plot(fit: FittedModels, options: PlotOptions) -> Plot:
     gains, source = _gains(fit, options)
-    tasks = np.array(fit.tasks_named(options.group))
+    chosen = chosen_tasks(fit, options, _MOST_GAINS) if options.group else None
+    tasks = np.array(chosen or staged_tasks(fit), np.int64)
+    source += left_out(fit, staged_tasks(fit)) if chosen is None else ""
     first = np.nan_to_num(gains["individual"][0][tasks])
     tasks = tasks[np.argsort(-first, kind="stable")]
     if len(tasks) > _MOST_GAINS:
@@ -148,7 +150,7 @@ def _gain_plot(fit: FittedModels, options: PlotOptions) -> Plot:
         x=Axis(label=f"Improvement in {MEASURE_NAMES[fit.measure]}"),
         y=Axis(
             label=f"{fit.noun.capitalize()} (rows)",
-            categories=[f"{fit.tasks.names[k]} ({fit.sizes[k]:,})" for k in tasks],
+            categories=[f"{fit.tasks.names[k]} ({fit.sizes[k]:,})" for k in tasks] or None,
         ),
         layers=[Guide(type="vertical", at=0), *layers],
     )
@@ -200,7 +202,8 @@ def _coefficients_plot(fit: FittedModels, options: PlotOptions) -> Plot:
         caption += " Each panel has its own colour scale."
     if features.values.shape[2] > 1:
         caption += " Among the classes or responses, the largest is shown."
-    empty = Panel(title="No feature was chosen", x=x, y=Axis(label="Feature"), layers=[])
+    nothing = Axis(label="Feature", categories=["None"])
+    empty = Panel(title="No feature was chosen", x=x, y=nothing, layers=[])
     return Plot(
         title="Common and specific coefficients", caption=caption + note, panels=panels or [empty]
     )

@@ -106,7 +106,7 @@ class PretrainedSupport(_OfComponent):
     """Those that the overall model chose (in a time series, the first model). For individual
     models, those that over half of the groups chose."""
     groups: dict[str, list[str]]
-    """The others that each group uses."""
+    """The others that each group uses. One with no second stage uses the overall model at `s`."""
 
 
 class PretrainedPath(ElasticNetPath):
