@@ -40,9 +40,10 @@ class Design:
         self.line = np.cumsum(heights) - heights
         self.x = np.zeros((heights.sum(), n + -n % _LANES), np.float32)
 
-        # Single precision keeps its digits only on a scale that starts near zero.
-        self._low = posterior.lower_bounds()
-        self._unit = posterior.means.max(axis=(0, 1)) - self._low
+        # Draws go on a scale from 0 to 1, where single precision is enough. Wild values are pulled
+        # in, or most cut points would fall in the void between them and the rest.
+        self._low, high = posterior.limits()
+        self._unit = high - self._low
         variances = np.einsum("gkjj->gkj", posterior.covariances)[posterior.pattern]
         # Each noisy column's typical standard deviation given W, on that scale.
         self.uncertainty = np.sqrt(np.einsum("ik,ikj->j", posterior.shares, variances.clip(0)) / n)
@@ -53,7 +54,7 @@ class Design:
             rows = slice(start, min(n, start + _ROWS_AT_A_TIME))
             draws = posterior.draws(points, rows, random_shifts(rows.stop - start, d, rng))
             for j in np.flatnonzero(varies):
-                scaled = np.abs(draws[j] - self._low[j]) / self._unit[j]
+                scaled = ((draws[j] - self._low[j]) / self._unit[j]).clip(0, 1)
                 self.x[self.line[j] : self.line[j] + self.n_draws, rows] = scaled.T
 
         self._levels: dict[int, Floats] = {}

@@ -150,7 +150,8 @@ def _imputed(exact: Floats, weights: Floats) -> Floats:
 def _stretches(design: Design, settings: Settings, last: int) -> Iterator[tuple[Ints, Bools]]:
     """The numbers of the rounds for each kernel call, and after which of them the loss is taken."""
     n = design.x.shape[1]
-    passes = np.where(design.noisy, settings.mc + 1, 2).sum() * (settings.s_points + 1)
+    cuts = settings.s_points * max(1, settings.max_split_attempts // 10)
+    passes = np.where(design.noisy, settings.mc + 1, 2).sum() * (cuts + 1)
     work = n * settings.n_splits * (passes + design.n_draws * settings.logistic)
     length = min(_WORK_A_CALL / work, _FITS_A_CALL * settings.interm_pred / n, _MOST_ROUNDS_A_CALL)
     step = max(1, int(length))
@@ -172,7 +173,9 @@ def _cross_validate(
     fold_weights = np.array([data.weights[fold].sum() for fold in rows]) / data.weights.sum()
     rounds, means, errors = [], [], []
     held_out, lowest, done = np.empty(len(data.y)), np.inf, 0.0
-    to_beat, last_gain = np.inf, 0
+    # Gains of less than a few rows' loss do not keep the search going. The likelihood has the
+    # higher bar: it long rewards sharper boundaries by a hair, and p(x) gets no truer.
+    to_beat, last_gain, least_gain = np.inf, 0, (5 if settings.logistic else 1) / len(data.y)
     for numbers, recorded in stretches:
 
         def advance(k: int, recorded: Bools = recorded) -> tuple[Floats, Floats]:
@@ -189,9 +192,8 @@ def _cross_validate(
         if len(mean) and mean.min() < lowest:
             best, lowest = mean.argmin(), mean.min()
             held_out[np.concatenate(rows)] = np.concatenate([fold[best] for fold in fits])
-            # A gain of less than one row's loss does not keep the search going.
             if lowest < to_beat:
-                to_beat, last_gain = lowest * (1 - 1 / len(data.y)), rounds[-1][best]
+                to_beat, last_gain = lowest * (1 - least_gain), rounds[-1][best]
         goal = settings.nboost or min(settings.most_rounds, 2 * last_gain + 200)
         # The goal recedes while the loss falls, and the bar must not go back.
         done = max(done, numbers[-1] / (settings.nboost or goal + 1000))

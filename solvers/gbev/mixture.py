@@ -15,7 +15,7 @@ _MOST_ROWS = 10_000
 _MOST_STEPS = 200
 # EM stops when a step adds less than this to the log likelihood: little beside BIC's penalty.
 _SMALLEST_GAIN = 0.01
-# The least variance of X in any direction, as a share of the variance of W.
+# The least variance of X in any direction, in the units that EM works in.
 _LEAST_VARIANCE = 0.01
 
 
@@ -30,7 +30,8 @@ def estimate_mixture(
     """Regress W on the `exact` columns that predict it, and fit what is left by EM and BIC."""
     weights = weights / weights.mean()
     covariates = _predictive_columns(measured.values, exact, weights, progress)
-    z = exact[:, covariates]
+    unit = np.abs(exact[:, covariates]).max(axis=0)
+    z = exact[:, covariates] / unit
     root = np.sqrt(weights)[:, None]
     centred = root * (z - np.average(z, axis=0, weights=weights))
     lengths = np.linalg.norm(centred, axis=0)
@@ -39,7 +40,9 @@ def estimate_mixture(
 
     centre = np.average(left_over, axis=0, weights=weights)
     spread = np.sqrt(np.average((left_over - centre) ** 2, axis=0, weights=weights))
-    spread = np.where(spread > 0, spread, 1.0)
+    # A wild value inflates the spread, and must not lift the floor on variances with it.
+    error = np.sqrt(np.diag(sigma_me))
+    spread = np.where(error > 0, np.clip(spread, error, 3 * error), np.where(spread > 0, spread, 1))
     scale = np.outer(spread, spread)
     w, errors = (left_over - centre) / spread, measured.error_shares * sigma_me / scale
     best = _one_component(w, errors, measured.pattern, weights)
@@ -48,14 +51,21 @@ def estimate_mixture(
         best = _add_components(
             best, w[rows], errors, measured.pattern[rows], weights[rows], progress
         )
-    return Mixture(best.p_comp, centre + best.mu * spread, best.sigma_x * scale, covariates, slopes)
+    return Mixture(
+        best.p_comp,
+        centre + best.mu * spread,
+        best.sigma_x * scale,
+        covariates,
+        slopes / unit[:, None],
+    )
 
 
 def _predictive_columns(w: Floats, exact: Floats, weights: Floats, progress: Progress) -> Ints:
     """Forward selection, with a bar that rises with the number of candidates."""
     n, root = len(w), np.sqrt(weights)[:, None]
     left = root * (w - np.average(w, axis=0, weights=weights))
-    candidates = exact - np.average(exact, axis=0, weights=weights)
+    candidates = exact / np.maximum(np.abs(exact).max(axis=0), np.finfo(float).tiny)
+    candidates -= weights @ candidates / n
     candidates *= root
     lengths = np.einsum("ij,ij->j", candidates, candidates)
     floor = 1e-8 * lengths + np.where(np.ptp(exact, axis=0) > 0, 0, np.inf)
@@ -142,7 +152,7 @@ def _run_em(
     posterior, likelihood = _expect(mixture, w, errors, pattern, weights)
     for step in range(_MOST_STEPS):
         progress.check()
-        mass = posterior.shares.T * weights + 1e-12
+        mass = posterior.shares.T * weights + 1e-100
         totals = mass.sum(axis=1)
         means = posterior.means.transpose(1, 0, 2)
         mu = (mass[:, None] @ means)[:, 0] / totals[:, None]

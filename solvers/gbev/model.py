@@ -90,6 +90,9 @@ class Model:
                 or ((array < low) | (array >= high)).any()
             ):
                 raise ValueError("an array of indexes is malformed")
+        variances = np.einsum("kjj->kj", np.concatenate([mixture.sigma_x, self.sigma_me[None]]))
+        if min(variances.min(), mixture.p_comp.min()) < 0:
+            raise ValueError("a variance or a share is negative")
         with np.errstate(all="ignore"):
             row = Measurements.single(mixture.mu[:1])
             answer = self.predict_observed(row, self.fills[None])

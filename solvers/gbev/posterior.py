@@ -46,10 +46,14 @@ class Posterior:
         shares, means = self.shares[rows], self.means[rows]
         return draw(shares, means, self.factors, pattern, points, shifts, _QUANTILES)
 
-    def lower_bounds(self) -> Floats:
-        """For each column, a value that no draw falls below."""
-        reach = np.abs(self.factors).sum(axis=3).max(axis=(0, 1))
-        return self.means.min(axis=(0, 1)) + _QUANTILES[0] * reach
+    def limits(self) -> tuple[Floats, Floats]:
+        """For each column, a range that holds all draws but those of wild values."""
+        centres = np.einsum("ik,ikj->ij", self.shares, self.means)
+        low = np.quantile(centres, 0.01, axis=0, method="higher")
+        high = np.quantile(centres, 0.99, axis=0, method="lower")
+        reach = _QUANTILES[-1] * np.abs(self.factors).sum(axis=3).max(axis=(0, 1))
+        margin = np.abs(high - low) + reach
+        return low - margin, high + margin
 
 
 class Conditioner:

@@ -7,6 +7,7 @@ import numpy as np
 from app.kinds.base import Answer, NoOptions, Predictions, StoredModel
 from app.kinds.gbev import replies
 from app.kinds.gbev.fit import GbevFit, GbevRecord
+from app.kinds.gbev.noise import read_measurements
 from app.kinds.gbev.replies import GbevDependenceOptions, GbevPredictOptions, GbevTreeOptions
 from app.kinds.gbev.terms import (
     DEFAULT_NGRID,
@@ -152,10 +153,12 @@ def _context(trees: slice) -> dict[str, Any]:
 def _predicted(
     fit: GbevFit, rows: PostedRows, needs: list[list[str]], true: bool, trees: slice
 ) -> Floats:
-    measured, exact = fit.noise.measurements(rows, needs), np.asarray(rows.x)
+    exact = np.asarray(rows.x)
     if true:
-        return fit.model.predict_true(measured.values, exact, trees)
-    return fit.model.predict_observed(fit.noise.corrected(measured), exact, trees)
+        return fit.model.predict_true(read_measurements(rows, needs).values, exact, trees)
+    # Absent replicates keep their places, which say what was measured together.
+    measured = fit.noise.corrected(read_measurements(rows, fit.noise.measured_in))
+    return fit.model.predict_observed(measured, exact, trees)
 
 
 ANSWERS = {

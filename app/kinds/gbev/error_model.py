@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.kinds.gbev.noise import Noise
+from app.kinds.gbev.noise import Noise, read_blocks, read_measurements
 from app.kinds.gbev.spec import GbevErrorModel
 from app.problems import Problem
 from app.tables.rows import Rows
@@ -66,15 +66,16 @@ def columns_field(noise: Noise) -> str:
 
 def check_errors(model: GbevErrorModel, noise: Noise, rows: Rows, weights: Floats) -> CheckedErrors:
     """Read the noisy columns of `rows`, and find or check the covariance of their errors."""
-    for name in noise.feature_of:
+    truths = noise.true_in if noise.source == "validation" else []
+    for name in [*noise.feature_of, *truths]:
         too_large = np.abs(rows.numbers(name, blank_ok=True)) > _LARGEST_VALUE
         rows.refuse(name, too_large, f"Measurements must be under {_LARGEST_VALUE:g}.")
-    measured, warnings = noise.measurements(rows, noise.measured_in), []
+    measured, warnings = read_measurements(rows, noise.measured_in), []
     field = noise.source
     if noise.source == "replicates":
-        sigma_me = replicate_covariance(noise.blocks(rows, noise.measured_in), noise.names)
+        sigma_me = replicate_covariance(read_blocks(rows, noise.measured_in), noise.names)
     elif noise.source == "validation":
-        truth = np.hstack(noise.blocks(rows, [[name] for name in noise.true_in]))
+        truth = np.hstack(read_blocks(rows, [[name] for name in truths]))
         calibration, sigma_me = calibrate(measured.values, truth, noise.names)
         noise = noise.model_copy(update={"calibration": calibration})
         corrected = calibration.corrected(measured.values)

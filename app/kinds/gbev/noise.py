@@ -42,12 +42,6 @@ class Noise(Stored):
         pairs = zip(self.names, self.measured_in, strict=True)
         return {column: name for name, columns in pairs for column in columns}
 
-    def blocks(self, rows: Rows, needs: list[list[str]]) -> list[Floats]:
-        """For each feature, rows by the columns in `needs`, with NaN for blanks."""
-        return [
-            np.column_stack([rows.numbers(name, blank_ok=True) for name in need]) for need in needs
-        ]
-
     def needs(self, table: Table, true: bool) -> list[list[str]]:
         """For each feature, the columns to read from posted rows.
 
@@ -63,15 +57,27 @@ class Noise(Stored):
             needs.append(present or columns)
         return needs
 
-    def measurements(self, rows: Rows, needs: list[list[str]]) -> Measurements:
-        """The rows' measurements, as they were written."""
-        blocks = self.blocks(rows, needs)
-        if all(len(need) == 1 for need in needs):
-            return Measurements.single(np.hstack(blocks))
-        return Measurements.averaged(blocks)
-
     def corrected(self, measured: Measurements) -> Measurements:
         """Measurements on the scale of the true values."""
         if self.calibration is None:
             return measured
         return Measurements.single(self.calibration.corrected(measured.values))
+
+
+def read_blocks(rows: Rows, groups: list[list[str]]) -> list[Floats]:
+    """For each group, rows by its columns, with NaN for blanks and for absent columns."""
+
+    def read(name: str) -> Floats:
+        if name not in rows.table.positions:
+            return np.full(rows.n_rows, np.nan)
+        return rows.numbers(name, blank_ok=True)
+
+    return [np.column_stack([read(name) for name in group]) for group in groups]
+
+
+def read_measurements(rows: Rows, groups: list[list[str]]) -> Measurements:
+    """A measurement for each group of columns, as it was written."""
+    blocks = read_blocks(rows, groups)
+    if all(len(group) == 1 for group in groups):
+        return Measurements.single(np.hstack(blocks))
+    return Measurements.averaged(blocks)

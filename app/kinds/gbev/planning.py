@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, fields
 from functools import partial
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 
@@ -130,10 +131,11 @@ def _response(
             raise Problem(f"Column '{name}' has the same value in every row.", column=name)
         return y, None
     except Problem as problem:
-        if "field" not in problem.place:
-            problem.place["field"] = "response"
-            problem.detail = f"`response` does not suit `{method}`. {problem.detail}"
-        raise
+        if "field" in problem.place:
+            raise
+        detail = f"`response` does not suit `{method}`. {problem.detail}"
+        row = cast(int | None, problem.place.get("row"))
+        raise Problem(detail, field="response", column=name, row=row) from None
 
 
 def _settings(spec: GbevSpec, method: Method, y: Floats, n_features: int) -> Settings:

@@ -174,6 +174,8 @@ def test_spare_replicates_may_be_blank(client):
     (true,) = predicted(client, model, [{"x": 1}], inputs="true")
     assert 0.5 < one < both < true
     assert predicted(client, model, [{"w1": 1}]) == [one]
+    assert predicted(client, model, [[1, 1]]) == [both]
+    assert predicted(client, model, []) == []
 
 
 def test_missing_values_and_weights(client):
