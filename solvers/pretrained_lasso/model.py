@@ -16,6 +16,9 @@ from solvers.pretrained_lasso.tasks import UseCase
 Lambda: TypeAlias = Literal["lambda.min", "lambda.1se"] | float
 
 _MOST_RECENT = 8
+# A lambda this near a fitted one is that one. A hair below it, the features that enter next would
+# count as chosen.
+_ROUNDING = 1e-9
 # Keeps the odds of a certain class finite.
 _NEARLY_ONE = 1 - 1e-16
 
@@ -34,7 +37,11 @@ def point_of(result: Result, s: Lambda, gamma: float | None = None) -> Point:
     if gamma is None:
         gamma = 1.0 if choice is None else choice.gamma
     if not isinstance(s, str):
-        return Point(float(np.clip(s, path.lambdas[-1], path.lambdas[0])), gamma)
+        inside = min(max(s, path.lambdas[-1]), path.lambdas[0])
+        nearest = path.lambdas[np.abs(path.lambdas - inside).argmin()]
+        return Point(
+            float(nearest if abs(inside - nearest) <= _ROUNDING * inside else inside), gamma
+        )
     # With no curve to choose by, the simplest model is the safe one.
     return Point(float(path.lambdas[0]) if choice is None else choice.lambda_, gamma)
 

@@ -50,7 +50,7 @@ def _about_overall(study: Study, fit: PretrainedFit) -> Iterator[str]:
     if overall is None:
         return
     point = point_of(overall, asked)
-    if not isinstance(asked, str) and asked < point.lambda_:
+    if not isinstance(asked, str) and asked < point.lambda_ * (1 - 1e-6):
         yield (
             f"`overall_lambda` is below the overall model's path, so that model was taken at its "
             f"last lambda, {point.lambda_:.4g}. To go lower, give `lambda`."
