@@ -53,7 +53,7 @@ class Design:
             progress.check()
             rows = slice(start, min(n, start + _ROWS_AT_A_TIME))
             draws = posterior.draws(points, rows, random_shifts(rows.stop - start, d, rng))
-            for j in np.flatnonzero(varies):
+            for j in np.flatnonzero(varies).tolist():
                 scaled = ((draws[j] - self._low[j]) / self._unit[j]).clip(0, 1)
                 self.x[self.line[j] : self.line[j] + self.n_draws, rows] = scaled.T
 

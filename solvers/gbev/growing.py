@@ -202,7 +202,7 @@ def grow_tree(
     for i in range(n):
         fit += total[0, i] * residual[i]
         information += total[0, i] * total[0, i]
-    root = fit / (information + rules.penalty + 1e-30)
+    root = float(fit / (information + rules.penalty + 1e-30))
     value[0], size[0] = min(max(root, -rules.longest_step), rules.longest_step), n_rows
     for i in range(n):
         residual[i] -= np.float32(value[0]) * total[0, i]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def replicate_covariance(replicates: Sequence[Floats], names: Sequence[str]) -> 
     """
     stacked = _stacked(replicates)
     covariance = np.zeros((len(names), len(names)))
-    for j, m in zip(*np.tril_indices(len(names)), strict=True):
+    for j, m in combinations_with_replacement(range(len(names)), 2):
         pair = stacked[:, [j, m]]
         both = ~np.isnan(pair).any(axis=1, keepdims=True)
         counts = both.sum(axis=2, keepdims=True)

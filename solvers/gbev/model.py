@@ -83,12 +83,9 @@ class Model:
         for array, shape in numbers:
             if array.dtype != float or array.shape != shape or not np.isfinite(array).all():
                 raise ValueError("an array of numbers is malformed")
-        for array, shape, low, high in indexes:
-            if (
-                array.dtype != np.int64
-                or array.shape != shape
-                or ((array < low) | (array >= high)).any()
-            ):
+        for index, shape, low, high in indexes:
+            outside = (index < low) | (index >= high)
+            if index.dtype != np.int64 or index.shape != shape or outside.any():
                 raise ValueError("an array of indexes is malformed")
         variances = np.einsum("kjj->kj", np.concatenate([mixture.sigma_x, self.sigma_me[None]]))
         if min(variances.min(), mixture.p_comp.min()) < 0:

@@ -71,7 +71,7 @@ def check_errors(model: GbevErrorModel, noise: Noise, rows: Rows, weights: Float
         too_large = np.abs(rows.numbers(name, blank_ok=True)) > _LARGEST_VALUE
         rows.refuse(name, too_large, f"Measurements must be under {_LARGEST_VALUE:g}.")
     measured, warnings = read_measurements(rows, noise.measured_in), []
-    field = noise.source
+    field: str = noise.source
     if noise.source == "replicates":
         sigma_me = replicate_covariance(read_blocks(rows, noise.measured_in), noise.names)
     elif noise.source == "validation":
