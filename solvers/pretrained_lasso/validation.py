@@ -101,9 +101,14 @@ def _overall_scores(sample: Sample, links: Floats, measure: Measure) -> Scores:
 
 
 def _choose(scores: Scores, measure: Measure, choice: AlphaChoice) -> tuple[int, Ints]:
-    """The best alpha for all and for each task. A tie goes to the smaller, which shares more."""
-    whole = as_loss(scores.overall if choice == "overall" else scores.mean, measure)
-    by_task = as_loss(scores.by_task, measure)
-    best_by_task = np.nan_to_num(by_task, nan=np.inf).argmin(axis=0)
-    best_by_task[np.isnan(by_task).all(axis=0)] = -1
-    return int(np.nan_to_num(whole, nan=np.inf).argmin()), best_by_task
+    """The best alpha for all and for each task."""
+    whole = scores.overall if choice == "overall" else scores.mean
+    best_by_task = _first_best(as_loss(scores.by_task, measure))
+    best_by_task[np.isnan(scores.by_task).all(axis=0)] = -1
+    return int(_first_best(as_loss(whole, measure))), best_by_task
+
+
+def _first_best(losses: Floats) -> Ints:
+    """A tie, give or take rounding, goes to the smaller alpha, which shares more."""
+    least = np.fmin.reduce(losses, axis=0)
+    return (losses <= least + 1e-12 * np.abs(least)).argmax(axis=0)

@@ -111,7 +111,7 @@ def _coefficients_table(fit: FittedModels) -> ReportTable:
     tasks = largest_tasks(fit, staged_tasks(fit), _MOST_TASK_COLUMNS)
     features = feature_map(fit, PlotOptions(), tasks)
     rows: list[_Row] = [
-        [features.names[j], kind, int(features.users[j]), *features.values[:, j, 0].tolist()]
+        [features.names[j], kind, int(features.users[j]), *features.values[:, j].tolist()]
         for kind, order in features.kinds.items()
         for j in order[:_MOST_FEATURES]
     ]
@@ -121,8 +121,6 @@ def _coefficients_table(fit: FittedModels) -> ReportTable:
         note += f" The strongest {len(rows)} are listed."
     if rows:
         note += " Coefficients are on the original scale, both stages together."
-    if rows and features.values.shape[2] > 1 and (keys := fit.codings[0].keys):
-        note += f" They are those for '{keys[0]}'."
     noun = fit.noun.capitalize()
     return ReportTable(
         f"Pretrained coefficients at {features.place}",

@@ -14,9 +14,10 @@ from solvers.arrays import Floats, Ints
 class FeatureMap:
     """The pretrained coefficients of some tasks, which were taken at `place`.
 
-    `values` is (tasks, features, width). `effects` is (tasks, features): the coefficient for one
-    standard deviation, and among several classes the largest. `kinds` lists the common and the
-    specific features, strongest first, and `users` says how many second stages use each.
+    `values` and `effects`, which are for one standard deviation, are (tasks, features). Where a
+    task has several classes or responses, a feature stands for its strongest, and is named with it.
+    `kinds` lists the common and the specific features, strongest first, and `users` says how many
+    second stages use each.
     """
 
     place: str
@@ -38,16 +39,20 @@ def feature_map(fit: FittedModels, options: PlotOptions, tasks: list[int]) -> Fe
             s, place = 0.0, "the smallest lambda"
     selection = fit.select(chosen, s=s)
     linear = fit.model.linear(selection)
-    scaled = linear.values[tasks] * fit.spreads[linear.columns, None]
-    effects = np.take_along_axis(scaled, np.abs(scaled).argmax(axis=2)[..., None], 2)[..., 0]
+    names = [fit.encoding.names[j] for j in linear.columns]
+    strongest = np.abs(linear.values).sum(axis=0).argmax(axis=1)
+    if linear.values.shape[2] > 1 and (keys := fit.codings[0].keys):
+        names = [f"{name}, for {keys[k]}" for name, k in zip(names, strongest, strict=True)]
+    values = linear.values[tasks][:, np.arange(len(names)), strongest]
+    effects = values * fit.spreads[linear.columns]
     users = linear.values[staged_tasks(fit)].any(axis=2).sum(axis=0)
     order = np.lexsort((-users, -np.abs(effects).sum(axis=0)))
     order = order[users[order] > 0]
     is_common = np.isin(linear.columns[order], fit.model.supports(selection)[0])
     return FeatureMap(
         f"{alpha_words(fit, chosen)} and {place}",
-        [fit.encoding.names[j] for j in linear.columns],
-        linear.values[tasks],
+        names,
+        values,
         effects,
         {"common": order[is_common], "specific": order[~is_common]},
         users,

@@ -200,8 +200,6 @@ def _coefficients_plot(fit: FittedModels, options: PlotOptions) -> Plot:
     caption = f"The pretrained models at {features.place}, both stages together."
     if len(panels) > 1:
         caption += " Each panel has its own colour scale."
-    if features.values.shape[2] > 1:
-        caption += " Among the classes or responses, the largest is shown."
     nothing = Axis(label="Feature", categories=["None"])
     empty = Panel(title="No feature was chosen", x=x, y=nothing, layers=[])
     return Plot(

@@ -200,6 +200,12 @@ def test_options_that_do_not_apply_are_refused(fitted, case, name, query, field)
     assert fitted(case).refusal(name, **query)["field"] == field
 
 
+def test_assess_refuses_a_measure_of_another_family(fitted, columns):
+    assert (
+        fitted("gaussian").refusal("assess", columns, type_measure="auc")["field"] == "type_measure"
+    )
+
+
 def test_an_alpha_beside_another_component_is_warned_about(fitted):
     reply = fitted("gaussian").ask("support", component="individual", alpha=0.5)
     assert reply["alpha"] == 1

@@ -38,6 +38,8 @@ def test_small_and_uniform_groups_get_the_overall_model(client, family):
     for name in small:
         assert cv["pretrained"]["groups"][name] == [cv["overall"]["groups"][name]] * 2
         assert cv["alpha_hat_by_group"][name] is None
+    mapped = model.ask("plots/coefficients", format="json")["panels"][0]["x"]["categories"]
+    assert set(mapped) == set("abcde") - small
     if family == "gaussian":
         np.testing.assert_allclose(model.predict(columns, alpha=1)[uniform], 2)
 
