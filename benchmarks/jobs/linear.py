@@ -30,6 +30,7 @@ class LinearJob(Job):
     seed: int = 0
     new_rows: Workload | None = None
     en_alpha: float = 1.0
+    lambda_min_ratio: float | None = None
     relax: bool = False
     weighted: bool = False
     weights: Floats = field(init=False)
@@ -54,7 +55,12 @@ class LinearJob(Job):
 
     @property
     def settings(self) -> elastic_net.Settings:
-        return elastic_net.Settings(self.rows.family, self.en_alpha, relax=self.relax)
+        return elastic_net.Settings(self.rows.family, **self._options)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        """Those that the solver, the spec and the peers' scripts know by the same names."""
+        return {name: getattr(self, name) for name in ("en_alpha", "lambda_min_ratio", "relax")}
 
     def outcome(self) -> elastic_net.Outcome:
         family, y = self.rows.family, self.rows.y
@@ -78,7 +84,7 @@ class LinearJob(Job):
 
     def spec(self) -> dict[str, Any]:
         family = self.rows.family
-        spec = {"kind": self.kind, "family": family, "en_alpha": self.en_alpha, "relax": self.relax}
+        spec = {"kind": self.kind, "family": family, **self._options}
         if self.is_sparse:
             return spec | {"response": "y", "seed": self.seed}
         spec |= {"response": "y1", "fold_column": "fold"}
@@ -91,7 +97,7 @@ class LinearJob(Job):
     def for_peers(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         x, family = self.rows.x, self.rows.family
         settings = {"family": family, "n": x.shape[0], "p": x.shape[1], "sparse": self.is_sparse}
-        settings |= {"en_alpha": self.en_alpha, "relax": self.relax, "weighted": self.weighted}
+        settings |= {**self._options, "weighted": self.weighted}
         arrays = {"y": self.rows.y, "folds": self.folds, "weights": self.weights}
         if isinstance(x, np.ndarray):
             return settings, arrays | {"x": x}

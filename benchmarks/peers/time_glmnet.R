@@ -25,11 +25,11 @@ answer <- function(request) {
   if (request$family == "cox") y <- survival::Surv(y[, 1], y[, 2])
   weights <- if (request$weighted) read("weights")
   folds <- read("folds") + 1
-  # The relaxed fit evaluates its own call again, so the arguments go in by value.
   arguments <- list(
     quote(x), quote(y), weights = weights, foldid = folds, family = request$family,
     alpha = request$en_alpha, relax = request$relax, parallel = request$cores > 1
   )
+  arguments$lambda.min.ratio <- request$lambda_min_ratio
   gc()
   say("{}")
   started <- Sys.time()

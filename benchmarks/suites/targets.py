@@ -28,6 +28,8 @@ _NET_TARGETS = {
     "en_cox": 3,
     "en_sparse": 2,
 }
+# On a square table, glmnet's folds stop earlier than its full path unless they are given a ratio.
+_SQUARE_RATIOS = {"en_gauss_corr": 0.0001, "en_sparse": 0.01}
 # The target, the R package's time in U, and the seconds that the PyPI package is given.
 _PRETRAINED_TARGETS = {
     "pt_seed": (15, 1.6, 12),
@@ -53,8 +55,8 @@ _SECONDS_BETWEEN_SAMPLES = 0.002
 _MEMORY_FIT_LIMIT = 90
 
 
-def _net(name: str) -> Callable[[int], LinearJob]:
-    return partial(NetJob.simulated, SHAPES[name])
+def _net(name: str, **options: float) -> Callable[[int], LinearJob]:
+    return partial(NetJob.simulated, SHAPES[name], **options)
 
 
 def _pretrained(name: str) -> Callable[[int], LinearJob]:
@@ -101,6 +103,14 @@ ROWS = [
     *(
         fit_row("elastic net", name, Case(_net(name), target, peer_limit=30))
         for name, target in _NET_TARGETS.items()
+    ),
+    *(
+        fit_row(
+            "elastic net",
+            f"{name}, `lambda_min_ratio` {ratio}",
+            Case(_net(name, lambda_min_ratio=ratio), _NET_TARGETS[name], peer_limit=30),
+        )
+        for name, ratio in _SQUARE_RATIOS.items()
     ),
     *(
         fit_row("pretrained lasso", name, Case(_pretrained(name), *figures))
