@@ -171,20 +171,22 @@ class _SecondStages:
         total = sum(sizes.values())
         done: list[int] = []
 
-        def fit_group(k: int) -> None:
-            task = self._tasks[k]
-            progress.update(sum(done) / total, self._label(task))
-            quiet = Progress(should_stop=progress.should_stop)
+        def fit_group(k: int, alone: bool = False) -> None:
+            task, before = self._tasks[k], sum(done)
+            part = progress.part(before / total, (before + sizes[k]) / total, self._label(task))
+            part.update(0)
+            # Groups that run side by side would pull the bar back and forth.
+            part = part if alone else Progress(should_stop=progress.should_stop)
             own = take_rows(x, task.rows)
-            rows = prepare(own, self._net, task.weights, task.folds, progress=quiet)
-            self._fit_task(k, own, rows, [_within(start, task)] * len(self._alphas), quiet)
+            rows = prepare(own, self._net, task.weights, task.folds, progress=part.part(0, 0))
+            self._fit_task(k, own, rows, [_within(start, task)] * len(self._alphas), part)
             done.append(sizes[k])
 
         # A large group shares the threads among its alphas; the small ones take a thread each.
         by_size = sorted(sizes, key=sizes.__getitem__, reverse=True)
         large = sum(size * 4 * thread_count() > total for size in sizes.values())
         for k in by_size[:large]:
-            fit_group(k)
+            fit_group(k, alone=True)
         parallel_map(fit_group, by_size[large:])
 
     def fit_outputs(self, start: _Start, progress: Progress) -> None:

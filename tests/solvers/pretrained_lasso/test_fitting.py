@@ -75,6 +75,17 @@ def test_results_do_not_depend_on_threads(use_case, family):
         assert_same(x, sample, one, fit(x, sample, recipe), 0)
 
 
+def test_held_out_predictions_along_a_relaxed_path_include_those_at_its_best():
+    x, sample, recipe = simulate()
+    x[::11, 0] = np.nan
+    net = replace(recipe.net, lambdas=np.array([0.5, 0.2, 0.05]), relax=True)
+    fitted = fit(csc_array(x), sample, replace(recipe, net=net, hold_out_path=True))
+    assert {stage.curve.best.gamma for stage in fitted.model.stages.values()} != {1}
+    for (k, index), stage in fitted.model.stages.items():
+        held_out = fitted.held_out.by_alpha[index][:, sample.tasks[k].rows]
+        np.testing.assert_allclose(held_out[2 + stage.curve.best.index], held_out[0], atol=1e-9)
+
+
 def test_whole_weights_equal_repeated_rows():
     x, sample, recipe = simulate(sizes=(120, 50, 30, 30))
     counts = np.arange(len(x)) % 3
@@ -117,10 +128,12 @@ def test_reused_fits_are_not_fitted_again():
 def test_progress_names_each_model_and_can_stop_the_fit():
     x, sample, recipe = simulate()
     reports = []
-    fit(x, sample, recipe, progress=Progress(lambda *report: reports.append(report)))
+    with limit_threads(2):
+        fit(x, sample, recipe, progress=Progress(lambda *report: reports.append(report)))
     fractions, messages = zip(*reports, strict=True)
-    assert list(fractions) == sorted(fractions)
-    assert set(messages) == {"Overall model", *(f"Models for group 'task {k}'" for k in range(4))}
+    assert np.diff(fractions).min() > -1e-12
+    named = {message.partition(":")[0] for message in messages}
+    assert named == {"Overall model", *(f"Models for group 'task {k}'" for k in range(4))}
     reports.clear()
     stopping = Progress(lambda *report: reports.append(report), lambda: reports[-1][0] > 0.5)
     with pytest.raises(Interrupted):
