@@ -74,6 +74,9 @@ class _Batch:
         outcome, measure = self._outcomes[id(problem.outcome)]
         target = Target(outcome, problem)
         whole = self._fit(target, rows.training(0), None)
+        if whole.ending == "nothing_to_fit":
+            # Its one lambda stands for any at which nothing enters, in the folds as well.
+            target.exclude_penalised()
 
         def validate(run: int) -> tuple[Fitted, Floats]:
             training = rows.training(run)

@@ -107,6 +107,9 @@ class Target:
             top = offset[0, shares > 0].max()
             self.level[0] = np.log(mean / (np.exp(np.minimum(offset[0] - top, 0)) @ shares)) - top
 
+    def exclude_penalised(self) -> None:
+        self._factors[self._factors > 0] = np.inf
+
     def factors(self, fits: Ints) -> Floats:
         return self._factors[fits] if len(self._factors) > 1 else self._factors
 

@@ -226,3 +226,11 @@ def test_progress_rises_to_the_end_and_a_fit_can_be_stopped():
     assert seen[-1] == 1
     with pytest.raises(Interrupted):
         fit(x, outcome, Settings("gaussian"), progress=Progress(should_stop=lambda: True))
+
+
+def test_nothing_enters_in_the_folds_when_nothing_can_in_the_full_fit():
+    x, outcome = simulate("gaussian")
+    factors = np.r_[np.full((1, 8), np.inf), np.ones((4, 8))]
+    problem = Problem(Outcome("gaussian", 1000 * outcome.y), None, factors)
+    (result,) = solve(prepare(x, Settings("gaussian"), folds=FOLDS), [problem])
+    assert not any(path.coefficients.any() for path in result.fold_paths.values())
