@@ -62,7 +62,7 @@ def read_delimited(file: IO[bytes], reading: Reading, separator: str | None = No
     frame = None
     has_old_line_ends = re.search(b"\r[^\n]", head_of(file, CHUNK_BYTES))
     if size_of(file) > _SMALL_BYTES and width > 1 and not has_old_line_ends:
-        floats = _fraction_columns(body, names, reading) if decimal == "." else set()
+        floats = _float_columns(file, body, names, reading) if decimal == "." else set()
         skipped = line_ends[header.row - 1] if header.row else 0
         frame = _read_regular(file, separator, skipped, width, floats, reading)
     if frame is None:
@@ -70,18 +70,40 @@ def read_delimited(file: IO[bytes], reading: Reading, separator: str | None = No
     return table_from_frame(frame, names, reading, named=header.row > 0)
 
 
-def _fraction_columns(body: list[list[str]], names: list[str], reading: Reading) -> set[int]:
-    """The columns that start as measurements. Whole numbers may yet turn out to be codes."""
+def _float_columns(
+    file: IO[bytes], body: list[list[str]], names: list[str], reading: Reading
+) -> set[int]:
+    """The columns that polars can read as numbers, which is faster than by way of text."""
     rows = [row for row in body if len(row) == len(names)][:_TYPING_ROWS]
     missing = missing_labels(reading.options).union(MISSING_NUMBERS)
     labels = set(reading.options.text_columns)
-    return {
-        j
-        for j, cells in enumerate(zip(*rows, strict=True))
-        if "." in "".join(known := [cell for cell in cells if cell not in missing])
-        and all(map(NUMBER.fullmatch, known))
-        and names[j] not in labels
-    }
+    fractions: set[int] = set()
+    whole: set[int] = set()
+    for j, cells in enumerate(zip(*rows, strict=True)):
+        known = [cell for cell in cells if cell not in missing]
+        if known and all(map(NUMBER.fullmatch, known)) and names[j] not in labels:
+            (fractions if "." in "".join(known) else whole).add(j)
+    # Whole numbers may yet turn out to be codes. Looking is worth it only for many of them.
+    if 4 * len(whole) > len(names) and not any(map(_may_hold_codes, _overlapping_chunks(file))):
+        return fractions | whole
+    return fractions
+
+
+def _overlapping_chunks(file: IO[bytes]) -> Iterator[bytes]:
+    tail = b"\n"
+    for chunk in chunks_of(file):
+        yield tail + chunk
+        tail = chunk[-16:]
+
+
+def _may_hold_codes(chunk: bytes) -> bool:
+    """Whether a number may start with a spare zero, or have more digits than a float holds."""
+    text = np.frombuffer(chunk, np.uint8)
+    is_digit = text - ord("0") < 10
+    is_padded = (text[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2] & (text[:-2] != ord("."))
+    # Sixteen digits in a row fill one of these words of eight.
+    words = is_digit[: len(text) // 8 * 8].view(np.uint64)
+    return bool(is_padded.any() or (words == 0x0101010101010101).any())
 
 
 def _read_regular(

@@ -3,6 +3,7 @@ import unicodedata
 
 import pytest
 
+from app.tables.reading.text import CHUNK_BYTES
 from tests.app.tables.helpers import cells, read, read_with_account, refusal
 
 HEADER = "age,dose,site,code,smoker\n"
@@ -111,6 +112,14 @@ def test_a_late_cell_counts_as_much_as_an_early_one(last, expected, n_before):
     columns = cells(read("a,b,c\n" + "10,0.5,x\n" * n_before + last + "\n"))
     assert tuple(values[-1] for values in columns.values()) == expected
     assert len(columns["a"]) == n_before + 1
+
+
+@pytest.mark.parametrize("code", ["007", "9007199254740993"])
+@pytest.mark.parametrize("shift", [0, 1, 2, 9])
+def test_a_code_is_seen_where_the_file_is_cut_into_chunks(code, shift):
+    before = "a,b\n" + "10,20\n" * 174_000
+    before += "1," + " " * (CHUNK_BYTES - shift - len(before) - 4) + "2\n"
+    assert read(f"{before}{code},3\n").levels("a") == sorted([code, "1", "10"])
 
 
 def test_a_windows_character_after_a_megabyte_of_ascii():
