@@ -19,7 +19,7 @@ from benchmarks.options import ROOT
 _SECONDS_TO_START = 900
 _SECONDS_TO_LOAD = 120
 # What a side may spend on repeating a fit that has a target, and one that has none.
-THOROUGH_SECONDS, BRIEF_SECONDS = 3.5, 0.6
+THOROUGH_SECONDS, BRIEF_SECONDS = 2.5, 0.4
 
 
 def last_line(log: str) -> str:

@@ -56,7 +56,7 @@ def unit_seconds(run: Run) -> float:
     if "U" not in run.figures:
         job = NetJob.simulated(SHAPES[_UNIT_WORKLOAD], run.seed)
         with tempfile.TemporaryDirectory(prefix="riata-benchmark-") as folder:
-            peers = _Peers(run, job, Path(folder), Effort(run.runs, 2 * THOROUGH_SECONDS))
+            peers = _Peers(run, job, Path(folder), Effort(run.runs, 3 * THOROUGH_SECONDS))
             run.figures["U"] = peers.time("U", "glmnet", _OUR_LIMIT, cores=(1,)).seconds
     return run.figures["U"]
 

@@ -17,7 +17,7 @@ from benchmarks.run import Row, Run
 from benchmarks.workloads import SHAPES, Shape, Workload
 from solvers.elastic_net import Family
 
-_PEER_LIMIT = 5
+_PEER_LIMIT = 4
 # Keeps these tables apart from those that have targets.
 _SEED_SHIFT = 1000
 
@@ -54,13 +54,13 @@ _NETS = {
     "3,000 x 100, binomial, strong signal": _net(replace(_BINARY, signal=5)),
     "3,000 x 100, binomial, correlation 0.95": _net(replace(_BINARY, correlation=0.95)),
     "200 x 4,000, Poisson": _net(replace(_WIDE, family="poisson")),
-    "200 x 2,000, Cox": _net(Shape("cox", 200, 2_000)),
-    "200 x 2,000, multinomial": _net(Shape("multinomial", 200, 2_000)),
-    "2,000 x 200, three responses": _net(Shape("mgaussian", 2_000, 200)),
+    "100 x 500, Cox": _net(Shape("cox", 100, 500)),
+    "200 x 500, multinomial": _net(Shape("multinomial", 200, 500)),
+    "2,000 x 100, three responses": _net(Shape("mgaussian", 2_000, 100)),
     "5,000 x 200, ridge": _net(_MEDIUM, en_alpha=0),
     "200 x 4,000, ridge": _net(_WIDE, en_alpha=0),
     "3,000 x 100, binomial ridge": _net(_BINARY, en_alpha=0),
-    "200 x 4,000, binomial ridge": _net(replace(_WIDE, family="binomial"), en_alpha=0),
+    "100 x 2,000, binomial ridge": _net(Shape("binomial", 100, 2_000), en_alpha=0),
     "200 x 4,000, `en_alpha` 0.5": _net(_WIDE, en_alpha=0.5),
     "3,000 x 100, binomial, `en_alpha` 0.5": _net(_BINARY, en_alpha=0.5),
     "5,000 x 200, weights": _net(_MEDIUM, weighted=True),
