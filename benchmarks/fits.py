@@ -40,7 +40,7 @@ class Case:
     # The R package's time in U, for one that cannot be installed.
     r_units: float | None = None
     peer_limit: float = 12
-    # Whether to repeat less and leave out HTTP.
+    # Whether to spend less time on repeats.
     brief: bool = False
 
     def effort(self, run: Run) -> Effort:
@@ -125,7 +125,7 @@ def _measure(run: Run, name: str, case: Case) -> Cells:
         if (served := job.served()) is not job:
             ours = _time_ours(run, served, folder / "served", effort)
             cells["with value"] = _described(ours)
-    if run.with_http and not case.brief:
+    if run.with_http:
         cells |= _time_http(run, served, ours.seconds, effort)
     return cells
 
@@ -181,7 +181,7 @@ def _time_http(run: Run, job: Job, solver_seconds: float, effort: Effort) -> Cel
     seconds, allowed = statistics.median(each), _HTTP_SECONDS + (1 + _HTTP_SHARE) * solver_seconds
     return {
         "HTTP, first": duration(each[0]),
-        "HTTP": duration(seconds),
+        "HTTP": f"{duration(seconds)} (n={len(each)})",
         "HTTP limit": verdict(duration(allowed), seconds <= allowed),
     }
 

@@ -86,7 +86,7 @@ def median_latency(call: Call, seconds: float = _SECONDS) -> float:
     return statistics.median(latencies(call, seconds))
 
 
-def requests_a_second(call: Call) -> float:
+def requests_a_second(call: Call, seconds: float = _SECONDS) -> float:
     """With several connections that each keep one request in flight."""
     with ExitStack() as stack:
         connections = [stack.enter_context(closing(_Connection(call))) for _ in range(_CONNECTIONS)]
@@ -94,7 +94,7 @@ def requests_a_second(call: Call) -> float:
         for connection in connections:
             connection.send()
         turns = cycle(connections)
-        while time.perf_counter() - started < _SECONDS:
+        while time.perf_counter() - started < seconds:
             connection = next(turns)
             connection.receive()
             connection.send()

@@ -27,7 +27,8 @@ _SHAPE = Shape("gaussian", 10_000, 120)
 # So small that every column has a coefficient.
 _LAMBDA = 1e-7
 _LATENCY_TARGET, _RATE_TARGET, _HEALTH_SHARE = 10, 15, 0.4
-# Leave-few-out CV of this outlasts a measurement on every core.
+_TURNS, _TURN_SECONDS = 5, 0.4
+# With so many folds, these fits outlast a measurement.
 _BUSY_SHAPE, _BUSY_FOLDS, _BUSY_FITS = Shape("binomial", 20_000, 200), 1000, 2
 
 
@@ -108,8 +109,10 @@ def _latency(servers: _Servers, call: Call, theirs: float, target: float) -> Cel
 
 
 def _rate(servers: _Servers, call: Call) -> Cells:
-    ours, theirs = requests_a_second(call), servers.their_rate
-    health = requests_a_second(Call(call.port, "/healthz"))
+    theirs, calls = servers.their_rate, (call, Call(call.port, "/healthz"))
+    # In turns, so that a slow moment of the machine falls on both.
+    turns = [[requests_a_second(each, _TURN_SECONDS) for each in calls] for _ in range(_TURNS)]
+    ours, health = np.median(turns, axis=0)
     share = verdict(f"(target {_HEALTH_SHARE:.0%})", ours / health >= _HEALTH_SHARE)
     cells = _compared(figure(ours), figure(theirs), ours / theirs, _RATE_TARGET)
     return cells | {"note": f"{ours / health:.0%} of `/healthz` at {figure(health)} {share}"}

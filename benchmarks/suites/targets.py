@@ -108,7 +108,7 @@ ROWS = [
         fit_row(
             "elastic net",
             f"{name}, `lambda_min_ratio` {ratio}",
-            Case(_net(name, lambda_min_ratio=ratio), _NET_TARGETS[name], brief=True),
+            Case(_net(name, lambda_min_ratio=ratio), _NET_TARGETS[name]),
         )
         for name, ratio in _SQUARE_RATIOS.items()
     ),

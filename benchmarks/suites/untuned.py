@@ -131,10 +131,8 @@ def _real_net(run: Run, name: str, seed: int) -> Job:
 
 
 def _real_row(name: str) -> Row:
-    def row(run: Run) -> Row:
-        return _row("untuned elastic net", f"{name}.csv", partial(_real_net, run, name))
-
-    return Row("untuned elastic net", f"{name}.csv", lambda run: row(run).measure(run))
+    table, row = "untuned elastic net", f"{name}.csv"
+    return Row(table, row, lambda run: _row(table, row, partial(_real_net, run, name)).measure(run))
 
 
 ROWS = [
