@@ -154,3 +154,15 @@ def test_the_standard_example_has_the_manuals_errors():
     assert 652 < tested[0] < 756
     assert tested[1:] == pytest.approx([503, 533], rel=0.04)
     assert tested.argmin() == 1
+
+
+def test_scores_follow_the_responses_scale_when_only_some_folds_have_a_support():
+    x, sample, recipe = simulate()
+    top = fit(x, sample, recipe).model.overall.path.lambdas[0]
+    scores = []
+    for scale in (1, 1000):
+        scaled = replace(sample, outcome=Outcome("gaussian", scale * sample.outcome.y))
+        fitted = fit(x, scaled, replace(recipe, overall_lambda=1.001 * scale * top))
+        assert any(path.df[0] for path in fitted.model.overall.fold_paths.values())
+        scores.append(fitted.validation.by_alpha.by_task / scale**2)
+    np.testing.assert_allclose(*scores, rtol=1e-6)
