@@ -15,7 +15,7 @@ from solvers.errors import InvalidProblem
 from solvers.progress import Progress
 from solvers.threads import parallel_map
 
-NO_COARSE = Coarse(np.zeros((0, 0, 0), np.int8), np.zeros(0), np.zeros(0))
+NO_COARSE = Coarse(np.zeros((0, 0, 0, 0), np.int8), np.zeros(0), np.zeros(0))
 _CHUNK_VALUES = 500_000
 
 
@@ -66,7 +66,9 @@ def lay_out(
     # A typical value of each column. Unlike a mean, an outlier in a held-out row cannot move it.
     weighty = order[weights[:n] > 0]
     sample = x[weighty[(2 * np.arange(5) + 1) * len(weighty) // 10]]
-    centre = np.sort(sample.toarray() if sparse.issparse(x) else sample, axis=0)[2].astype(float)
+    centre = np.sort(sample if isinstance(sample, np.ndarray) else sample.toarray(), axis=0)[
+        2
+    ].astype(float)
     moments = np.zeros((len(bounds) - 1, 2, padded(p + n_intercepts)))
     fold_of = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     if n_intercepts:
@@ -92,7 +94,9 @@ def lay_out(
         dense = zeros(p + n_intercepts * few_intercepts, len(weights))
         if len(dense) > p:
             dense[p + groups, np.arange(n)] = 1.0
-        screened = p >= COARSE_BLOCK and n * p > 100_000 and (p > 2 * n or not least_squares)
+        screened = (
+            p >= COARSE_BLOCK and n * p > 100_000 and n < 1e6 and (p > 2 * n or not least_squares)
+        )
         coarse = _copy_dense(x, order, centre, weights, bounds, dense, moments, screened)
     if n_intercepts and len(dense) <= p:
         parts.append(sparse.csc_array((np.ones(n), (np.arange(n), groups)), (n, n_intercepts)))
@@ -131,7 +135,7 @@ def _copy_dense(
     coarse, step = NO_COARSE, max(_CHUNK_VALUES // n, 1)
     if screened:
         blocks = padded(p, COARSE_BLOCK) // COARSE_BLOCK
-        codes = zeros(blocks, len(weights), COARSE_BLOCK, dtype=np.int8)
+        codes = zeros(blocks, len(weights) // 2, COARSE_BLOCK, 2, dtype=np.int8)
         coarse, step = Coarse(codes, np.zeros(p), np.zeros(p)), padded(step // 4 + 1, COARSE_BLOCK)
     indices = order.astype(np.uint32)
 

@@ -38,39 +38,11 @@ class PathSolver:
             ratio = settings.lambda_min_ratio or (0.01 if rows.n_rows < rows.n_features else 1e-4)
             self._lambdas = ratio ** (np.arange(settings.nlambda) / max(settings.nlambda - 1, 1))
         block = classes if settings.grouped or settings.family == "mgaussian" else 1
-        capacity = min(count, FACTOR_CAPACITY) if block == 1 else 0
-        # An odd number of cache lines, so that the rows do not all fall in the same cache sets.
-        stride = padded(capacity + 8, 16) + 8
-        # A coarse product, which goes by whole blocks, uses it as scratch.
-        forecast = zeros(count + COARSE_BLOCK)[:count]
-        marks = np.zeros(count, bool)
-        self._arrays = (
-            *(Local(*zeros(4, classes, n), *zeros(2, n + 8)) for _ in range(2)),
-            Penalty(*zeros(5, count), np.zeros(count, bool), block),
-            Point(
-                *zeros(3, count),
-                forecast=forecast,
-                members=np.zeros(count, np.uint32),
-                seat=np.zeros(count, np.int64),
-                picked=np.zeros(count + 1, np.uint32),
-                marks=marks,
-                mark_words=marks.view(np.int64),
-            ),
-            Step(
-                np.zeros(count, np.int8),
-                *zeros(8, count),
-                *zeros(2, MEMORY, count),
-                np.zeros((2, MEMORY)),
-            ),
-            Factor(
-                matrix=zeros(capacity + 5, stride),
-                variables=np.zeros(capacity, np.uint32),
-                holds=np.zeros(count, bool),
-                panel=zeros(classes, 4, n),
-                pairs=zeros(n, 2),
-                vectors=zeros(8, stride),
-            ),
-        )
+        self._local, self._frozen = _new_local(classes, n), _new_local(classes, n)
+        lasso, ridge, lower, upper, unit = zeros(5, count)
+        self._penalty = Penalty(lasso, ridge, lower, upper, unit, np.zeros(count, bool), block)
+        self._point, self._step = _new_point(count, n), _new_step(count)
+        self._factor = _new_factor(min(count, FACTOR_CAPACITY) * (block == 1), count, classes, n)
         solutions, fits = 2 * len(self._lambdas), max(map(len, rows.runs))
         room = count + min(count, 500) * len(self._lambdas) * fits
         self._trace = Trace(
@@ -113,7 +85,18 @@ class PathSolver:
         self._trace.ever_active[:] = False
         states = np.zeros(len(training.fits), STATE)
         while not follow_paths(
-            training.design, coarse, response, request, *self._arrays, self._trace, states
+            training.design,
+            coarse,
+            response,
+            request,
+            self._local,
+            self._frozen,
+            self._penalty,
+            self._point,
+            self._step,
+            self._factor,
+            self._trace,
+            states,
         ):
             progress.update(states["index"].sum() / (len(lambdas) * (1 + settings.relax)))
             self._make_room(states)
@@ -127,3 +110,41 @@ class PathSolver:
             variables, values = np.empty(size, np.uint32), np.empty(size)
             variables[:used], values[:used] = trace.variables[:used], trace.values[:used]
             self._trace = trace._replace(variables=variables, values=values)
+
+
+def _new_local(classes: int, n_rows: int) -> Local:
+    return Local(*zeros(4, classes, n_rows), *zeros(2, n_rows + 8))
+
+
+def _new_point(count: int, n_rows: int) -> Point:
+    marks = np.zeros(count, bool)
+    return Point(
+        beta=zeros(count),
+        gradient=zeros(count),
+        gradient_at_zero=zeros(count),
+        # A coarse product, which goes by whole blocks, uses it as scratch.
+        forecast=zeros(count + COARSE_BLOCK)[:count],
+        members=np.zeros(count, np.uint32),
+        seat=np.zeros(count, np.int64),
+        picked=np.zeros(max(count + 1, n_rows // 2), np.uint32),
+        marks=marks,
+        mark_words=marks.view(np.int64),
+    )
+
+
+def _new_step(count: int) -> Step:
+    history = *zeros(2, MEMORY, count), np.zeros((2, MEMORY))
+    return Step._make([np.zeros(count, np.int8), *zeros(8, count), *history])
+
+
+def _new_factor(capacity: int, count: int, classes: int, n_rows: int) -> Factor:
+    # An odd number of cache lines, so that the rows do not all fall in the same cache sets.
+    stride = padded(capacity + 8, 16) + 8
+    return Factor(
+        matrix=zeros(capacity + 5, stride),
+        variables=np.zeros(capacity, np.uint32),
+        holds=np.zeros(count, bool),
+        panel=zeros(classes, 4, n_rows),
+        pairs=zeros(n_rows, 2),
+        vectors=zeros(8, stride),
+    )

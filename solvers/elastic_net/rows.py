@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.elastic_net.columns import Table, lay_out
@@ -71,7 +70,7 @@ class Rows:
         self._table = None if has_missing(x) else self._lay_out(x)
         self.width = padded(self.n_features + self.n_intercepts)
         progress.check()
-        stored = x.nnz if sparse.issparse(x) else x.size
+        stored = x.size  # of a sparse matrix, its stored values
         budget = (CACHE_BYTES + 4 * stored) // (8 * (1 + len(self.folds)))
         self._grams = None
         if self._table is not None and settings.least_squares and self.width**2 <= budget:

@@ -81,7 +81,7 @@ class _Batch:
         def validate(run: int) -> tuple[Fitted, Floats]:
             training = rows.training(run)
             fitted = self._fit(target, training, whole.lambdas)
-            return fitted, fold_scores(target, training, fitted, measure)
+            return fitted, fold_scores(target, training, fitted, measure, self._progress)
 
         validated = parallel_map(validate, range(1, len(rows.runs)))
         runs, curve, fold_paths = [fitted for fitted, _ in validated], None, {}

@@ -117,8 +117,8 @@ class Target:
         return self._offsets[fits] if len(self._offsets) > 1 else self._offsets
 
     def response(self, training: Training) -> Response:
-        code, y, _, *rest = self.outcome.response(training)
+        response = self.outcome.response(training)
         offsets, level = self.offsets(training.fits), self.level[:, None]
-        if code == families.GAUSSIAN:
-            return Response(code, y - offsets - level, self._zero, *rest)
-        return Response(code, y, offsets + level, *rest)
+        if response.family == families.GAUSSIAN:
+            return response._replace(y=response.y - offsets - level, offset=self._zero)
+        return response._replace(offset=offsets + level)

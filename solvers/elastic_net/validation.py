@@ -9,6 +9,7 @@ from solvers.elastic_net.model import GAMMAS, LARGER_IS_BETTER, MEASURES, Measur
 from solvers.elastic_net.results import Choice, Curve
 from solvers.elastic_net.rows import Rows, Training
 from solvers.elastic_net.targets import ArrangedOutcome, Target
+from solvers.progress import Progress
 
 # How many values of linear predictors are held at once.
 _BATCH_VALUES = 400_000
@@ -26,7 +27,9 @@ def usable_measure(outcome: ArrangedOutcome) -> Measure:
     return measure if defined >= 2 else "deviance"
 
 
-def fold_scores(target: Target, training: Training, fitted: Fitted, measure: Measure) -> Floats:
+def fold_scores(
+    target: Target, training: Training, fitted: Fitted, measure: Measure, progress: Progress
+) -> Floats:
     """Each fold's loss as (folds, gammas, lambdas), NaN where it is undefined."""
     rows, outcome, gammas = target.rows, target.outcome, _gammas(target.rows)
     survival = outcome.survival if measure == "deviance" else None
@@ -36,6 +39,7 @@ def fold_scores(target: Target, training: Training, fitted: Fitted, measure: Mea
     batch = max(_BATCH_VALUES // ((span.stop - span.start) * classes * len(gammas)), 4)
     sums = np.empty((len(gammas), count, len(spans)))
     for first in range(0, count, batch):
+        progress.check()
         indices = slice(first, min(first + batch, count))
         etas = _blended(target, training, fitted, indices, gammas[:, None, None, None], spans)
         etas = etas.reshape(-1, *etas.shape[-2:])

@@ -1,7 +1,5 @@
 """Minimise the objective over the working set at one lambda."""
 
-import numpy as np
-
 from solvers.compiled import inner_kernel
 from solvers.elastic_net.kernels.directions import (
     MEMORY,
@@ -31,6 +29,7 @@ from solvers.elastic_net.kernels.structures import (
     Response,
     State,
     Step,
+    signed,
 )
 from solvers.elastic_net.kernels.sweeps import sweep
 
@@ -86,6 +85,7 @@ def minimise(
             if state.quasi_newton:
                 remember_move(penalty, point, step, state)
             if worst_active > 0.1 * state.threshold or not state.factored:
+                # A fresh factor might have spared the step that is about to be taken.
                 state.debt += state.pass_cost + MEMBER_COST * state.size + state.rank**2
         if penalty.block == 1:
             _choose_metric(design, local, frozen, factor, moving, state)
@@ -102,17 +102,18 @@ def minimise(
             best, gain = single_gains(step, state)
             # The sweeps have had their say once the model that they work on is a close one.
             swept = state.steps >= (1 if response.family == GAUSSIAN else 2)
-            if state.converged and (gain <= 0.3 * state.gap or (swept and best <= 0.2 * state.gap)):
+            if state.converged and (gain <= 0.5 * state.gap or (swept and best <= 0.5 * state.gap)):
                 return True
-            least_gain = min(0.2 * state.gap, state.threshold**2 / (2 * state.mean_curvature))
+            least_gain = min(0.5 * state.gap, state.threshold**2 / (2 * state.mean_curvature))
             if state.converged and response.family != GAUSSIAN:
                 set_diagonal(design, response, local, penalty, point, step, state)
+            # Least squares seldom takes a second step, so its first must reach the slow errors.
             fewest = 6 if response.family == GAUSSIAN and not state.steps else 2
             sweep(design, local, penalty, point, step, factor, least_gain, fewest, state)
             state.quasi_newton = False
         else:
             gain = choose_direction(penalty, point, step, factor, state)
-            if state.converged and gain <= state.gap * (1.0 if state.factored else 0.3):
+            if state.converged and gain <= _trust(penalty, state) * state.gap:
                 return True
             if state.factored:
                 bend_at_bounds(point, step, factor, state)
@@ -138,6 +139,17 @@ def minimise(
         update_gradient(design, response, local, point, state)
         _note_step(step, length, before - after, state)
     return False
+
+
+@inner_kernel
+def _trust(penalty: Penalty, state: State) -> float:
+    """About how much of the true gain the metric foresees."""
+    if state.factored:
+        # It holds the ridge of a larger lambda.
+        stale = state.has_ridge and state.factored_lam > state.lam
+        return max(state.lam / state.factored_lam, 0.1) if stale else 1.0
+    # The diagonal knows nothing of correlations.
+    return 0.75 if penalty.block > 1 else 0.5 * min(state.step_scale, 1.0)
 
 
 @inner_kernel
@@ -178,7 +190,7 @@ def _choose_metric(
     step_cost = state.pass_cost + MEMBER_COST * (state.size + 30)
     fits = moving <= len(factor.variables)
     rebuild = fits and (
-        state.refresh or state.debt > _growth_cost(design, np.int64(0), moving, state)
+        state.refresh or state.debt > _growth_cost(design, signed(0), moving, state)
     )
     if rebuild:
         if not state.factored:
@@ -186,7 +198,7 @@ def _choose_metric(
         state.factored, state.refresh, state.debt, state.n_pairs = True, False, 0.0, 0
         for place in range(state.rank):
             factor.holds[factor.variables[place]] = False
-        state.rank = 0
+        state.rank, state.factored_lam = 0, state.lam
         state.mean_curvature = 1.0
         if not len(design.gram):
             copy(local.curvature, frozen.curvature)

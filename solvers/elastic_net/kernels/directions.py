@@ -49,7 +49,8 @@ def set_diagonal(
             if column >= len(x.dense) and not quadratic:
                 step.overlap[at], square = sparse_moments(x, column, local.curvature[k], mean)
                 curvature = max(square, 1e-6 * curvature)
-            curvature += shrinkage_curvature(response, column - design.n_features)
+            intercept = column - design.n_features
+            curvature += shrinkage_curvature(response, intercept, intercept)
             step.diagonal[at] = curvature + state.lam * penalty.ridge[v]
     for first in range(0, state.size if penalty.block > 1 else 0, penalty.block):
         mean = 0.0

@@ -25,7 +25,15 @@ from solvers.elastic_net.kernels.simd import (
     splat,
     store,
 )
-from solvers.elastic_net.kernels.structures import Design, Factor, Indices, Local, Response, State
+from solvers.elastic_net.kernels.structures import (
+    Design,
+    Factor,
+    Indices,
+    Local,
+    Response,
+    State,
+    signed,
+)
 
 # Added to each pivot, as a share of the variable's own curvature. A variable that depends on the
 # others gets a long step along the flat direction, which ends when one of them reaches zero. With
@@ -68,7 +76,7 @@ def append(
     for q in range(4):
         _clear(hessian[q], rank + count + LANES)
     for q in range(count):
-        own, column = divmod(np.int64(variables[rank + q]), width)
+        own, column = divmod(signed(variables[rank + q]), width)
         if len(design.gram):
             gram, row = design.gram[column], hessian[q]
             for place in range(len(variables)):
@@ -86,11 +94,14 @@ def append(
     for q in range(count):
         variable = variables[rank + q]
         column = variable % width
-        own_curvature = hessian[q, rank + q] + state.lam * ridge[variable]
-        own_curvature += shrinkage_curvature(response, column - design.n_features)
-        hessian[q, rank + q] = own_curvature
+        first = variable - column + design.n_features
+        if len(response.shrinkage) and variable >= first:
+            for place in range(len(variables)):
+                other = variables[place] - first
+                hessian[q, place] += shrinkage_curvature(response, variable - first, other)
+        hessian[q, rank + q] += state.lam * ridge[variable]
         usual = state.mean_curvature * design.norm[column] ** 2
-        damping[q] = DAMPING * max(own_curvature, 1e-3 * usual)
+        damping[q] = DAMPING * max(hessian[q, rank + q], 1e-3 * usual)
         factor.holds[variable] = True
     _border(factor.matrix, rank, count, hessian, damping, factor.vectors[4:])
     state.rank += count
@@ -106,7 +117,7 @@ def _border(
     explained = (0.0, 0.0, 0.0, 0.0)
     for i in range(0, rank - 3, 4):
         products = dot_sixteen(matrix, four_from(i), hessian, i + 4)
-        add_sixteen(matrix, four_from(i), products, solved, np.int64(0), i + 4)
+        add_sixteen(matrix, four_from(i), products, solved, signed(0), i + 4)
         for four in products:
             explained = _add_squares(explained, four)
     for i in range(rank // 4 * 4, rank + count):
@@ -132,7 +143,7 @@ def _add_squares(sums: Any, four: Any) -> Any:
 
 @inner_kernel
 def _rotate(
-    row: Floats, skip: int, carried: Floats, target: Floats, at: int, length: int, angle: tuple
+    row: Floats, skip: int, carried: Floats, target: Floats, at: int, length: int, angle: Any
 ) -> None:
     cos, sin = angle
     for i in range(0, length, LANES):
@@ -157,8 +168,8 @@ def remove(factor: Factor, place: int, state: State) -> None:
     for i in range(place + 1, state.rank):
         length = np.sqrt(pivot * pivot + matrix[i, place] ** 2)
         angle = (pivot / length, matrix[i, place] / length)
-        _rotate(matrix[i], np.int64(0), before, matrix[i - 1], np.int64(0), place, angle)
-        _rotate(matrix[i], np.int64(1), after, matrix[i - 1], place, i - place, angle)
+        _rotate(matrix[i], signed(0), before, matrix[i - 1], signed(0), place, angle)
+        _rotate(matrix[i], signed(1), after, matrix[i - 1], place, i - place, angle)
         factor.variables[i - 1] = factor.variables[i]
         pivot = length
     state.rank -= 1

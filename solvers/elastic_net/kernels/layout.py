@@ -4,7 +4,7 @@ import numpy as np
 
 from solvers.arrays import Floats, Ints
 from solvers.compiled import lean_kernel
-from solvers.elastic_net.kernels.products import COARSE_BLOCK
+from solvers.elastic_net.kernels.products import COARSE_BLOCK, coarse_scale
 from solvers.elastic_net.kernels.structures import Coarse, Indices
 
 
@@ -49,10 +49,11 @@ def coarsen(dense: Floats, first: int, end: int, coarse: Coarse) -> None:
             lost += (column[i] - unit * np.rint(column[i] / unit)) ** 2
             size += column[i] ** 2
         for i in range(len(column)):
-            codes[i, j % COARSE_BLOCK] = np.int8(np.rint(column[i] / unit))
+            codes[i >> 1, j % COARSE_BLOCK, i & 1] = np.int8(np.rint(column[i] / unit))
         coarse.unit[j] = unit
-        # The second term covers sums taken in single precision.
-        coarse.error[j] = np.sqrt(lost) + 1e-7 * len(column) * np.sqrt(size)
+        # The second term covers the rounding of the other factor.
+        rounding = 0.5 * np.sqrt(len(column)) / coarse_scale(len(column))
+        coarse.error[j] = np.sqrt(lost) + rounding * (np.sqrt(size) + np.sqrt(lost))
 
 
 @lean_kernel

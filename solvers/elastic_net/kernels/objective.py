@@ -84,11 +84,13 @@ def _shrink_intercepts(design: Design, response: Response, beta: Floats, gradien
 
 
 @inner_kernel
-def shrinkage_curvature(response: Response, intercept: int) -> float:
-    """What that ridge adds to an intercept's curvature, directly or through the average."""
-    if not 0 <= intercept < len(response.shrinkage):
+def shrinkage_curvature(response: Response, one: int, other: int) -> float:
+    """That ridge's second derivative in two intercepts of one class, or zero for other columns."""
+    ridge, shares = response.shrinkage, response.shares
+    if not (0 <= one < len(ridge) and 0 <= other < len(ridge)):
         return 0.0
-    return response.shrinkage[intercept] + response.shares[intercept] * response.shrinkage.sum()
+    mixed = ridge[one] * ((one == other) - shares[other]) - ridge[other] * shares[one]
+    return mixed + shares[one] * shares[other] * ridge.sum()
 
 
 @inner_kernel

@@ -130,6 +130,7 @@ def _follow_path(
     if state.stage == START:
         set_penalty(design, response, request, penalty)
         start_fit(design, response, local, point, step, factor, trace, state)
+        state.has_ridge = request.en_alpha < 1
         # Without the factor, a lasso on correlated columns takes far more steps than the others.
         correlated = len(design.columns.dense) or len(design.gram)
         state.patience = 50.0 if correlated and request.en_alpha > 0 else 1.0

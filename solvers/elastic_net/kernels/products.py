@@ -8,6 +8,7 @@ from solvers.arrays import Floats
 from solvers.compiled import inner_kernel
 from solvers.elastic_net.kernels.simd import (
     LANES,
+    add_byte_pairs,
     add_four,
     dot_four,
     dot_sixteen,
@@ -18,7 +19,7 @@ from solvers.elastic_net.kernels.simd import (
     store,
     sum_of,
 )
-from solvers.elastic_net.kernels.structures import Coarse, Columns, Indices
+from solvers.elastic_net.kernels.structures import Coarse, Columns, Indices, signed
 
 # A stored value of a sparse column costs about as much as this many dense ones.
 SPARSE_COST = 8
@@ -30,10 +31,10 @@ def _four(picked: Indices, at: int, count: int) -> Any:
     """Four entries from `at`, repeating the last one at the end of the list."""
     last = count - 1
     return (
-        np.int64(picked[at]),
-        np.int64(picked[min(at + 1, last)]),
-        np.int64(picked[min(at + 2, last)]),
-        np.int64(picked[min(at + 3, last)]),
+        signed(picked[at]),
+        signed(picked[min(at + 1, last)]),
+        signed(picked[min(at + 2, last)]),
+        signed(picked[min(at + 3, last)]),
     )
 
 
@@ -70,7 +71,7 @@ def add_columns(x: Columns, picked: Indices, count: int, beta: Floats, out: Floa
             picked[n_dense] = column
             n_dense += 1
         else:
-            first, end = stored_range(x, np.int64(column))
+            first, end = stored_range(x, signed(column))
             stored += end - first
             for i in range(first, end):
                 out[x.rows[i]] += times * x.values[i]
@@ -90,7 +91,7 @@ def column_products(x: Columns, picked: Indices, count: int, z: Floats, out: Flo
             picked[n_dense] = column
             n_dense += 1
         else:
-            first, end = stored_range(x, np.int64(column))
+            first, end = stored_range(x, signed(column))
             stored += end - first
             product = 0.0
             for i in range(first, end):
@@ -172,25 +173,25 @@ def panel_products(
 
 
 @inner_kernel
-def coarse_products(coarse: Coarse, z: Floats, z_norm: float, out: Floats) -> None:
-    """Every feature's product with `z`, uncentred, in its `unit`s and over `z_norm`."""
-    scale = 1.0 / z_norm if z_norm > 0 else 0.0
+def coarse_products(coarse: Coarse, z: Floats, scale: float, pairs: Indices, out: Floats) -> None:
+    """Every feature's codes times `z` * `scale`, rounded to 16 bits. `pairs` is scratch."""
+    for row in range(len(z) // 2):
+        even, odd = np.int32(np.rint(z[2 * row] * scale)), np.int32(np.rint(z[2 * row + 1] * scale))
+        pairs[row] = (even & 0xFFFF) | (odd << 16)
     for block in range(len(coarse.codes)):
         codes = coarse.codes[block]
-        a = b = c = d = e = f = g = h = splat(np.float32(0.0))
-        for row in range(0, len(z), 2):
-            at = row * COARSE_BLOCK
-            even, odd = splat(np.float32(z[row] * scale)), splat(np.float32(z[row + 1] * scale))
-            a = fma(load(codes, at), even, a)
-            b = fma(load(codes, at + 16), even, b)
-            c = fma(load(codes, at + 32), even, c)
-            d = fma(load(codes, at + 48), even, d)
-            e = fma(load(codes, at + 64), odd, e)
-            f = fma(load(codes, at + 80), odd, f)
-            g = fma(load(codes, at + 96), odd, g)
-            h = fma(load(codes, at + 112), odd, h)
-        at, one = block * COARSE_BLOCK, splat(np.float32(1.0))
-        store(out, at, fma(a, one, e))
-        store(out, at + 16, fma(b, one, f))
-        store(out, at + 32, fma(c, one, g))
-        store(out, at + 48, fma(d, one, h))
+        a = b = c = d = splat(np.int32(0))
+        for row in range(len(z) // 2):
+            at, pair = row * 2 * COARSE_BLOCK, splat(np.int32(pairs[row]))
+            a = add_byte_pairs(codes, at, pair, a)
+            b = add_byte_pairs(codes, at + 32, pair, b)
+            c = add_byte_pairs(codes, at + 64, pair, c)
+            d = add_byte_pairs(codes, at + 96, pair, d)
+        for q in range(4):
+            store(out, block * COARSE_BLOCK + 16 * q, (a, b, c, d)[q])
+
+
+@inner_kernel
+def coarse_scale(n_rows: int) -> float:
+    """The norm to which `z` may be scaled, without overflow in its entries or in a product."""
+    return min(32_000.0, 1e7 / np.sqrt(n_rows))

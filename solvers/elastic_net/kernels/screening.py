@@ -5,7 +5,7 @@ import numpy as np
 from solvers.arrays import Floats
 from solvers.compiled import inner_kernel
 from solvers.elastic_net.kernels.faces import NEGLIGIBLE, feasible
-from solvers.elastic_net.kernels.products import coarse_products, column_products
+from solvers.elastic_net.kernels.products import coarse_products, coarse_scale, column_products
 from solvers.elastic_net.kernels.simd import LANES, copy, dot, fill, fma, load, splat, store, sum_of
 from solvers.elastic_net.kernels.structures import (
     Coarse,
@@ -16,6 +16,7 @@ from solvers.elastic_net.kernels.structures import (
     State,
     Step,
     Trace,
+    signed,
 )
 
 # A variable joins the working set if its forecast gradient is this share of what it needs to enter.
@@ -87,7 +88,7 @@ def admit_violators(
         _update_outside(design, coarse, local, penalty, point, state)
     before = state.size
     for at in range(_list_steep(penalty, point.gradient, state.lam, point, point.forecast)):
-        v = np.int64(point.picked[at])
+        v = signed(point.picked[at])
         if point.seat[v] < 0:
             excess = steepness(penalty, point.gradient, v) - state.lam * penalty.lasso[v]
             if excess * penalty.unit[v] > NEGLIGIBLE * state.threshold:
@@ -107,12 +108,13 @@ def _update_outside(
         residual, rough = local.residual[k], point.forecast
         gradient, seat = point.gradient[k * width :], point.seat[k * width :]
         norm, total = np.sqrt(dot(residual, residual, len(residual))), sum_of(residual)
-        coarse_products(coarse, residual, norm, rough)
+        scale = coarse_scale(len(residual)) / max(norm, 1e-290)
+        coarse_products(coarse, residual, scale, point.picked, rough)
         for j in range(design.n_features):
-            value = rough[j] * coarse.unit[j] * norm - total * x.mean[j]
+            value = rough[j] * coarse.unit[j] / scale - total * x.mean[j]
             gradient[j] = value if seat[j] < 0 else gradient[j]
         radius = np.sqrt(radius**2 + norm**2) if penalty.block > 1 else max(radius, norm)
-        state.work += coarse.codes.size / 4
+        state.work += coarse.codes.size / 8
 
     if state.rough and penalty.block > 1:
         _block_norms(point.gradient, point.forecast[:width])
@@ -197,7 +199,7 @@ def forecast_working_set(
         point.marks[at] = point.seat[point.picked[at]] < 0
     disband(point, state)
     for at in range(count):
-        enlist(penalty, point, np.int64(point.picked[at]), state)
+        enlist(penalty, point, signed(point.picked[at]), state)
 
     # Those that are new need their exact gradient.
     width = len(design.norm)

@@ -18,17 +18,23 @@ from solvers.compiled import inner_kernel
 LANES = 8
 
 
+_INT32 = ir.IntType(32)
+
+
 class Vector(types.Type):
-    def __init__(self, bits: int) -> None:
-        self.bits = bits
-        super().__init__(f"Vector{bits}")
+    def __init__(self, layout: Any) -> None:
+        self.layout = layout
+        super().__init__(f"Vector{layout}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        element = ir.DoubleType() if kind.bits == 64 else ir.FloatType()
-        super().__init__(manager, kind, ir.VectorType(element, 512 // kind.bits))
+        super().__init__(manager, kind, kind.layout)
+
+
+_DOUBLES = Vector(ir.VectorType(ir.DoubleType(), LANES))
+_INTEGERS = Vector(ir.VectorType(_INT32, 2 * LANES))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int) -> Any:
@@ -37,41 +43,58 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: 
     return builder.bitcast(first, vector.as_pointer())
 
 
+def _select(builder: Any, vector: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(lanes))(list(lanes)))
+
+
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
-    """Eight doubles, or sixteen bytes as single-precision numbers, from flat position `at`."""
-    doubles = array.dtype == types.float64
+    """Eight doubles from flat position `at`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = context.get_value_type(signature.return_type)
-        values = builder.load(_address(context, builder, array, *args, kind.count), align=1)
-        return values if doubles else builder.sitofp(values, kind)
+        return builder.load(_address(context, builder, array, args[0], args[1], LANES), align=8)
 
-    return Vector(64 if doubles else 32)(array, types.intp), generate
+    return _DOUBLES(array, types.intp), generate
 
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
-    """Write `vector` to an array of doubles."""
+    """Write doubles or integers to an array of doubles."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        count = args[2].type.count
-        values = builder.fpext(args[2], ir.VectorType(ir.DoubleType(), count))
-        builder.store(values, _address(context, builder, array, args[0], args[1], count), align=1)
+        values, count = args[2], args[2].type.count
+        if vector == _INTEGERS:
+            values = builder.sitofp(values, ir.VectorType(ir.DoubleType(), count))
+        builder.store(values, _address(context, builder, array, args[0], args[1], count), align=8)
 
     return types.void(array, types.intp, vector), generate
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """`value` in every lane."""
+    """A double, or a 32-bit integer, in every lane."""
+    kind = {types.float64: _DOUBLES, types.int32: _INTEGERS}[value]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = context.get_value_type(signature.return_type)
-        first = builder.insert_element(kind(ir.Undefined), args[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
+        first = builder.insert_element(kind.layout(ir.Undefined), args[0], _INT32(0))
+        return _select(builder, first, [0] * kind.layout.count)
 
-    return Vector(value.bitwidth)(value), generate
+    return kind(value), generate
+
+
+@intrinsic
+def add_byte_pairs(_: Any, array: Any, at: Any, pair: Any, sums: Any) -> Any:
+    """Add to 16 `sums` the products of 16 pairs of bytes with the two 16-bit halves of `pair`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.VectorType(_INT32, 32)
+        codes = builder.load(_address(context, builder, array, args[0], args[1], 32), align=1)
+        halves = builder.bitcast(args[2], ir.VectorType(ir.IntType(16), 32))
+        products = builder.mul(builder.sext(codes, wide), builder.sext(halves, wide))
+        even, odd = (_select(builder, products, range(first, 32, 2)) for first in (0, 1))
+        return builder.add(builder.add(even, odd), args[3])
+
+    return _INTEGERS(array, types.intp, _INTEGERS, _INTEGERS), generate
 
 
 @intrinsic
@@ -100,8 +123,7 @@ def total(_: Any, vector: Any) -> Any:
 
 @inner_kernel
 def four_from(first: int) -> Any:
-    first = np.int64(first)
-    return first, first + 1, first + 2, first + 3
+    return np.int64(first), first + 1, first + 2, first + 3
 
 
 @inner_kernel

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from solvers.arrays import Floats, Ints
 from solvers.compiled import inner_kernel, lean_kernel
 from solvers.elastic_net.kernels.products import stored_range
 from solvers.elastic_net.kernels.simd import LANES, add_sixteen, fill
-from solvers.elastic_net.kernels.structures import Columns, Indices
+from solvers.elastic_net.kernels.structures import Columns, Indices, signed
 
 # Rows predicted at a time, so that their columns stay in the cache from model to model.
 TILE = 256
@@ -114,10 +112,10 @@ def _dense_part(
 def _stored_within(x: Columns, column: int, start: int, end: int) -> tuple[int, int]:
     """The range of a sparse column's stored values that lie in the rows from `start` to `end`."""
     first, last = stored_range(x, column)
-    low = np.int64(first)
-    while low < np.int64(last) and x.rows[low] < start:
+    low = signed(first)
+    while low < signed(last) and x.rows[low] < start:
         low += 1
     high = low
-    while high < np.int64(last) and x.rows[high] < end:
+    while high < signed(last) and x.rows[high] < end:
         high += 1
     return low, high

@@ -32,7 +32,7 @@ LEAST_ALPHA = 1e-3
 # Gradients under this share of the residuals' size are rounding error.
 ROUNDING = 1e-12
 # The objective is within this many squared tolerances of its minimum, as a share of the null loss.
-GAP = 0.05
+GAP = 0.02
 
 
 @inner_kernel

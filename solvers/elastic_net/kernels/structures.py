@@ -2,10 +2,12 @@
 
 The columns are the features and then an indicator for each intercept. A variable is one column's
 coefficient for one class, numbered class * columns + column. Rows and columns are padded to whole
-vectors, with rows of weight zero and columns that may not enter.
+vectors, with rows of weight zero and columns that may not enter. The shapes given are one fit's:
+`path.follow_paths` takes several, along a leading axis.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,9 @@ from solvers.arrays import Bools, Floats, Ints
 
 # Unsigned, which spares each use the test for a negative index.
 Indices: TypeAlias = NDArray[np.uint32]
+
+# Gives an index or a literal the one integer type for which a kernel is compiled.
+signed = cast(Callable[[Any], int], np.int64)
 
 
 class Columns(NamedTuple):
@@ -27,7 +32,10 @@ class Columns(NamedTuple):
 
 
 class Coarse(NamedTuple):
-    """Features rounded to bytes, as (blocks, rows, block), with the norm of what rounding lost."""
+    """Features rounded to multiples of `unit`, as (blocks, pairs of rows, block, 2).
+
+    A product with a vector of norm 1 is off by at most `error`.
+    """
 
     codes: NDArray[np.int8]
     unit: Floats
@@ -167,49 +175,56 @@ class Trace(NamedTuple):
     recent_gradients: Floats
 
 
-_COUNTS = [
-    *("stage", "index", "n_fitted", "ending", "n_recent"),  # along the path
-    *(
-        "size",
-        "steps",
-        "checked_at",
-        "idle_steps",
-        "n_pairs",
-        "rank",
-        "n_diagonal",
-    ),  # at one lambda
-]
-_FLAGS = [
-    "solving",
-    "predicting",
-    "moved",
-    "converged",
-    "factored",
-    "refresh",
-    "building",
-    "quasi_newton",
-    "screening",
-    "rough",
-]
-_NUMBERS = [
-    *(
-        "lam",
-        "lam_max",
-        "threshold",
-        "path_threshold",
-        "rounding",
-        "gap",
-        "slack",
-        "least_violation",
-    ),
-    *("loss", "loss_at_zero", "shrinkage_loss", "null_deviance"),
-    *("mean_curvature", "step_scale"),
-    *("work", "pass_cost", "debt", "patience"),  # in matrix entries read
-]
 STATE = np.dtype(
-    [(name, np.float64) for name in _NUMBERS]
-    + [(name, np.int64) for name in _COUNTS]
-    + [(name, np.bool_) for name in _FLAGS],
+    [
+        # Along the path.
+        ("stage", np.int64),
+        ("index", np.int64),  # solutions recorded
+        ("n_fitted", np.int64),  # lambdas on the path
+        ("n_recent", np.int64),
+        ("ending", np.int64),
+        ("lam_max", np.float64),
+        ("null_deviance", np.float64),
+        ("loss_at_zero", np.float64),
+        ("has_ridge", np.bool_),
+        ("screening", np.bool_),  # coarse products still spare enough exact ones
+        ("rough", np.bool_),  # gradients outside the working set are coarse
+        # When to stop.
+        ("threshold", np.float64),  # on the violation
+        ("path_threshold", np.float64),
+        ("gap", np.float64),  # on the gain that is left
+        ("rounding", np.float64),  # in a gradient
+        ("slack", np.float64),  # rounding in the objective
+        # At one lambda.
+        ("lam", np.float64),
+        ("loss", np.float64),
+        ("shrinkage_loss", np.float64),
+        ("least_violation", np.float64),
+        ("size", np.int64),  # of the working set
+        ("steps", np.int64),
+        ("idle_steps", np.int64),
+        ("checked_at", np.int64),  # the step after which the other variables were last checked
+        ("solving", np.bool_),
+        ("predicting", np.bool_),  # the next step follows the forecast
+        ("moved", np.bool_),
+        ("converged", np.bool_),
+        # The metric.
+        ("factored", np.bool_),
+        ("building", np.bool_),
+        ("refresh", np.bool_),
+        ("quasi_newton", np.bool_),  # the last step began a pair
+        ("rank", np.int64),
+        ("n_pairs", np.int64),
+        ("n_diagonal", np.int64),
+        ("factored_lam", np.float64),
+        ("mean_curvature", np.float64),
+        ("step_scale", np.float64),
+        ("patience", np.float64),  # how many plain steps a step with the factor may cost
+        # Costs, in matrix entries read.
+        ("work", np.float64),  # since the last pause
+        ("pass_cost", np.float64),
+        ("debt", np.float64),  # of the steps that a fresh factor might have spared
+    ],
     align=True,
 )
 # A record of STATE: all that a paused fit needs, beside its arrays, to go on.

@@ -18,6 +18,7 @@ from solvers.elastic_net.kernels.structures import (
     Point,
     State,
     Step,
+    signed,
 )
 
 MOST_SWEEPS = 20
@@ -58,7 +59,7 @@ def sweep(
         best = gain = 0.0
         for at in range(state.size):
             v = point.members[at]
-            first, end = stored_range(x, np.int64(v))
+            first, end = stored_range(x, signed(v))
             beta, mean, overlap = step.origin[at] + step.direction[at], x.mean[v], step.overlap[at]
             if done < 0:
                 goal = beta + step.drift[at]
@@ -85,7 +86,7 @@ def sweep(
 
 
 @inner_kernel
-def _product(x: Columns, first: int, end: int, pairs: Floats) -> float:
+def _product(x: Columns, first: np.uint64, end: np.uint64, pairs: Floats) -> float:
     """Two running sums, since one would wait on itself and a vector gather is slower still."""
     even, odd, i, last = 0.0, 0.0, first, end - _ONE
     while i < last:

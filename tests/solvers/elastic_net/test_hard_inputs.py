@@ -234,3 +234,10 @@ def test_nothing_enters_in_the_folds_when_nothing_can_in_the_full_fit():
     problem = Problem(Outcome("gaussian", 1000 * outcome.y), None, factors)
     (result,) = solve(prepare(x, Settings("gaussian"), folds=FOLDS), [problem])
     assert not any(path.coefficients.any() for path in result.fold_paths.values())
+
+
+def test_shrunk_groups_converge_on_wide_data():
+    x, outcome = simulate("multinomial", 15, 300)
+    groups = np.where(outcome.y[:, 0], np.arange(15) % 2, np.arange(15) % 3)
+    rows = prepare(x, settings_for("multinomial", nlambda=30), groups=groups)
+    assert solve(rows, [Problem(outcome)])[0].converged
