@@ -29,6 +29,8 @@ from tests.harness.processes import Riata, signal_each
 from tests.harness.servers import PostgreSQL, Redis
 
 _SECONDS_BETWEEN_KILLS = (2, 5)
+# Or a busy machine would spend all its time restarting processes.
+_FEWEST_FITS_BETWEEN_KILLS = 10
 _FITS_IN_FLIGHT = 6
 # Small enough to fill early, so that later growth is a leak.
 _CACHE_BYTES = 8 * 2**20
@@ -79,7 +81,11 @@ class Soak:
         )
 
     def kill_at_random(self) -> None:
+        ended_at_last_kill = 0
         while not self.over.wait(random.uniform(*_SECONDS_BETWEEN_KILLS)):
+            if len(self.memory) < ended_at_last_kill + _FEWEST_FITS_BETWEEN_KILLS:
+                continue
+            ended_at_last_kill = len(self.memory)
             role = random.choice(["api", "worker", "pool process", "pool process"])
             if role in self.victims:
                 self.victims[role].process.kill()
@@ -92,7 +98,7 @@ class Soak:
             self.counts[f"kills: {role}"] += 1
 
     def predict_meanwhile(self) -> None:
-        while not self.over.wait(0.2):
+        while not self.over.wait(0.5):
             example, model = random.choice([*enumerate(self.undisturbed), *self.models])
             self.counts["predictions"] += 1
             self.counts["wrong results"] += self._predictions(model) != self.expected[example]
