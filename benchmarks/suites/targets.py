@@ -74,11 +74,16 @@ def _peak_memory(make: Callable[[int], LinearJob], limit: float | None, run: Run
     x, spec = job.rows.x, service.spec_of(job)
     design = x.nbytes if isinstance(x, np.ndarray) else x.data.nbytes + x.indices.nbytes
     limit = limit or 3 * design + 400 * _MB
-    pool, sizes, done = service.riata.pool(), [], threading.Event()
+    pool, done = service.riata.pool(), threading.Event()
+
+    def largest() -> int:
+        return max(process.memory_info().rss for process in pool)
+
+    sizes = [largest()]
 
     def sample() -> None:
         while not done.wait(_SECONDS_BETWEEN_SAMPLES):
-            sizes.append(max(process.memory_info().rss for process in pool))
+            sizes.append(largest())
 
     threading.Thread(target=sample).start()
     try:
@@ -89,6 +94,7 @@ def _peak_memory(make: Callable[[int], LinearJob], limit: float | None, run: Run
         done.set()
     return {
         "design, MB": figure(design / _MB),
+        "before, MB": figure(sizes[0] / _MB),
         "peak, MB": figure(max(sizes) / _MB),
         "limit, MB": verdict(figure(limit / _MB), finished and max(sizes) < limit),
         "fit": took,
