@@ -23,7 +23,8 @@ _ENDINGS: dict[int, Ending] = {
 class Fitted:
     """Arrays go by fit and then by solution, with the relaxed solutions after the penalised ones.
 
-    `values` has, for each solution, the active `columns` (features and then any groups) by class.
+    `values` has, for each solution, the active `columns` by class: the features, and then how far
+    each intercept is from their average.
     """
 
     lambdas: Floats
@@ -35,6 +36,7 @@ class Fitted:
     converged: Bools
     ending: Ending
     means: Floats
+    n_groups: int
 
     def path(self, fit: int) -> Path:
         count, features, null = len(self.lambdas), self.means.shape[1], self.null_deviance[fit]
@@ -46,7 +48,7 @@ class Fitted:
                 self.columns[:features],
                 self.values[fit, span, :features],
                 self.intercepts[fit, span],
-                self.values[fit, span, features:],
+                self.values[fit, span, features : features + self.n_groups],
                 ratio[span],
                 float(null),
                 self.converged[fit, span],
@@ -92,7 +94,7 @@ def read_trace(
         effects *= training.design.norm[:, None, p : p + rows.n_intercepts, None] > 0
     elif rows.n_intercepts:
         intercepts[:] = effects[:, :, 0]
-        columns, values = columns[:features], values[:, :, :features]
+        effects[:] = 0.0
     if family == "cox":
         intercepts[:] = 0.0
     elif rows.n_intercepts:
@@ -107,5 +109,7 @@ def read_trace(
     if lambdas[-1] == 0 and family in ("binomial", "multinomial"):
         # Separated classes have no unpenalised fit, however flat the loss has become.
         converged[:, :count] &= (lambdas > 0) | (deviance[:, :count] > 1e-3 * null[:, None])
-    ending = _ENDINGS[int(state["ending"])]
-    return Fitted(lambdas, columns, values, intercepts, deviance, null, converged, ending, means)
+    ending, n_groups = _ENDINGS[int(state["ending"])], rows.n_intercepts * rows.has_groups
+    return Fitted(
+        lambdas, columns, values, intercepts, deviance, null, converged, ending, means, n_groups
+    )

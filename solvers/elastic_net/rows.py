@@ -125,16 +125,15 @@ class Rows:
         ]
         grams = zeros(1 + len(spans), self.width, self.width)
         each = parallel_map if self.n_rows * self.width**2 > 1e7 else map
-        list(
-            each(
-                lambda at: table.add_gram(self.weights, spans[at], grams[1 + at], progress),
-                range(len(spans)),
-            )
-        )
+
+        def add(at: int) -> None:
+            table.add_gram(self.weights, spans[at], grams[1 + at], progress)
+
+        list(each(add, range(len(spans))))
         grams[1:].sum(axis=0, out=grams[0])
         if not self.folds:
             return grams[:1]
-        np.subtract(grams[0], grams[1:], out=grams[1:])
+        list(each(lambda own: np.subtract(grams[0], own, out=own), grams[1:]))
         # If one fold holds nearly all of a column, what subtraction leaves is rounding error.
         squares = table.moments[self.folds, 1]
         dominant = (squares > 0.9999 * squares.sum(axis=0)) & (
