@@ -12,6 +12,7 @@ from solvers.elastic_net.kernels.structures import Coarse, Columns
 from solvers.elastic_net.memory import padded, zeros
 from solvers.elastic_net.model import LARGEST_VALUE
 from solvers.errors import InvalidProblem
+from solvers.imputation import column_fills, filled
 from solvers.progress import Progress
 from solvers.threads import parallel_map
 
@@ -52,8 +53,16 @@ class Table:
             out[:count, :count] += part @ part.T
 
 
+def fills_by_chunk(x: Matrix, weights: Floats) -> Floats:
+    """`column_fills`, without its temporary copies of the whole of a dense matrix."""
+    step = x.shape[1] if sparse.issparse(x) else max(_CHUNK_VALUES // x.shape[0], 1)
+    chunks = (x[:, first : first + step] for first in range(0, x.shape[1], step))
+    return np.concatenate([column_fills(chunk, weights) for chunk in chunks])
+
+
 def lay_out(
     x: Matrix,
+    fills: Floats | None,
     order: Ints,
     weights: Floats,
     bounds: Ints,
@@ -61,11 +70,12 @@ def lay_out(
     n_intercepts: int,
     least_squares: bool,
 ) -> Table:
-    """Copy `x` with its rows in `order`, which the other arguments are in already."""
+    """Copy `x` with its gaps filled and its rows in `order`, which `weights` and `groups` have."""
     n, p = x.shape
     # A typical value of each column. Unlike a mean, an outlier in a held-out row cannot move it.
     weighty = order[weights[:n] > 0]
     sample = x[weighty[(2 * np.arange(5) + 1) * len(weighty) // 10]]
+    sample = sample if fills is None else filled(sample, fills)
     centre = np.sort(sample if isinstance(sample, np.ndarray) else sample.toarray(), axis=0)[
         2
     ].astype(float)
@@ -79,7 +89,7 @@ def lay_out(
     parts, coarse = [], NO_COARSE
     if sparse.issparse(x):
         dense = np.zeros((0, len(weights)))
-        features = sparse.csc_array(x, dtype=float)[order]
+        features = sparse.csc_array(x if fills is None else filled(x, fills), dtype=float)[order]
         features.sum_duplicates()
         counts = np.diff(features.indptr)
         centre *= counts == n  # any other column has a spread that is not far below its mean
@@ -97,7 +107,7 @@ def lay_out(
         screened = (
             p >= COARSE_BLOCK and n * p > 100_000 and n < 1e6 and (p > 2 * n or not least_squares)
         )
-        coarse = _copy_dense(x, order, centre, weights, bounds, dense, moments, screened)
+        coarse = _copy_dense(x, fills, order, centre, weights, bounds, dense, moments, screened)
     if n_intercepts and len(dense) <= p:
         parts.append(sparse.csc_array((np.ones(n), (np.arange(n), groups)), (n, n_intercepts)))
 
@@ -122,6 +132,7 @@ def lay_out(
 
 def _copy_dense(
     x: Floats,
+    fills: Floats | None,
     order: Ints,
     centre: Floats,
     weights: Floats,
@@ -141,7 +152,8 @@ def _copy_dense(
 
     def copy(first: int) -> None:
         span = slice(first, min(first + step, p))
-        source = np.ascontiguousarray(x[:, span].T, dtype=float).view()
+        chunk = x[:, span] if fills is None else filled(x[:, span], fills[span])
+        source = np.ascontiguousarray(chunk.T, dtype=float).view()
         source.flags.writeable = False  # as the caller's may be: one signature serves both
         gather(source, indices, centre[span], weights, bounds, dense[span], moments, first)
         if coarse is not NO_COARSE:

@@ -36,10 +36,14 @@ def peak_bytes(
     width: int = 1,
     nfolds: int = 10,
     nlambda: int = 100,
+    en_alpha: float = 1.0,
+    relax: bool = False,
 ) -> int:
-    """About the most memory that one cross-validated lasso takes, its input included."""
+    """About the most memory that one cross-validated fit takes, its input included."""
     design = 8 * n_rows * n_columns if stored_values is None else 12 * stored_values
-    path = 8 * nlambda * min(n_columns, 2 * n_rows) * width
+    # A lasso has about as many active columns as rows, at most. A ridge has them all.
+    active = n_columns if 2 * n_rows >= en_alpha * n_columns else int(2 * n_rows / en_alpha)
+    path = 8 * nlambda * active * width * (1 + relax)
     factor = 8 * min(n_columns * width, FACTOR_CAPACITY) ** 2
     workspace = 8 * width * (20 * n_rows + 40 * n_columns) + factor + 3 * path
     grams = min(8 * (nfolds + 1) * n_columns**2, CACHE_BYTES + design // 2)

@@ -1,21 +1,22 @@
 """One set of rows, prepared once for all the problems and folds that are fitted on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from solvers.arrays import Floats, Ints, Matrix
-from solvers.elastic_net.columns import Table, lay_out
+from solvers.elastic_net.columns import Table, fills_by_chunk, lay_out
 from solvers.elastic_net.kernels.layout import centre_grams
 from solvers.elastic_net.kernels.structures import Design
 from solvers.elastic_net.memory import CACHE_BYTES, padded, zeros
 from solvers.elastic_net.model import Settings, checked_weights
-from solvers.imputation import column_fills, filled, has_missing
+from solvers.imputation import has_missing
 from solvers.progress import SILENT, Progress
 from solvers.threads import parallel_map
 
 # Up to this many values, Python takes longer than a fit, and all folds go to the kernels together.
 _SMALL = 60_000
+_MANY_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ class Rows:
         folds = np.zeros(self.n_rows, np.int64) if folds is None else folds
         self.order = np.argsort(folds, kind="stable")
         self.bounds = np.concatenate([[0], np.cumsum(np.bincount(folds))])
-        self._given_weights = checked_weights(weights, self.n_rows)
-        self.weights = self.arranged(self._given_weights[:, None])[0]
-        self.fold_weights = np.bincount(folds, self._given_weights)
+        weights = checked_weights(weights, self.n_rows)
+        self.weights = self.arranged(weights[:, None])[0]
+        self.fold_weights = np.bincount(folds, weights)
         # Holding out a fold must leave some weight to train on.
         usable = (np.diff(self.bounds) > 0) & (np.count_nonzero(self.fold_weights) > 1)
         self.folds: list[int] = np.flatnonzero(usable).tolist()
@@ -67,7 +68,7 @@ class Rows:
         self.upper = np.full(self.n_features, np.inf) if upper is None else np.array(upper, float)
 
         self._x = x
-        self._table = None if has_missing(x) else self._lay_out(x)
+        self._table = None if has_missing(x) else self._lay_out(None)
         self.width = padded(self.n_features + self.n_intercepts)
         progress.check()
         stored = x.size  # of a sparse matrix, its stored values
@@ -85,10 +86,12 @@ class Rows:
             *(fits[at : at + step] for at in range(0, len(fits), step)),
         ]
         self._trainings: list[Training] = []
-        size = self.n_rows + 5 * self.width + (stored if self._table is None else 0)
+        size = (
+            min(self.n_rows, _MANY_ROWS) + 5 * self.width + (stored if self._table is None else 0)
+        )
         if self._grams is not None or size <= budget:
             each = map if self.small else parallel_map
-            self._trainings = list(each(self._training, range(len(self.runs))))
+            self._trainings = list(each(self._training_to_keep, range(len(self.runs))))
 
     def arranged(self, values: Floats) -> Floats:
         """From (..., rows, width) in the caller's order to (..., width, padded rows) in ours."""
@@ -101,11 +104,34 @@ class Rows:
 
     def training(self, run: int) -> Training:
         """The fits of one of `runs`. The first is the full fit."""
-        return self._trainings[run] if self._trainings else self._training(run)
+        if not self._trainings:
+            return self._training(run)
+        kept = self._trainings[run]
+        if len(kept.design.weights):
+            return kept
+        return replace(kept, design=kept.design._replace(weights=self._fit_weights(kept.spans)[0]))
 
-    def _lay_out(self, x: Matrix) -> Table:
+    def _training_to_keep(self, run: int) -> Training:
+        """On many rows it leaves out the weights, which are large and quick to make again."""
+        training = self._training(run)
+        if self.n_rows < _MANY_ROWS:
+            return training
+        return replace(training, design=training.design._replace(weights=np.zeros((0, 0))))
+
+    def _fit_weights(self, spans: Ints) -> tuple[Floats, Floats]:
+        """Each fit's weights, scaled to sum to 1, and what they summed to."""
+        weights = zeros(len(spans), len(self.weights))
+        weights[:] = self.weights
+        for own, (start, end) in zip(weights, spans.tolist(), strict=True):
+            own[start:end] = 0.0
+        totals = weights.sum(axis=1, keepdims=True)
+        weights /= totals
+        return weights, totals
+
+    def _lay_out(self, fills: Floats | None) -> Table:
         return lay_out(
-            x,
+            self._x,
+            fills,
             self.order,
             self.weights,
             self.bounds,
@@ -148,17 +174,12 @@ class Rows:
     def _training(self, run: int) -> Training:
         fits, p = self.runs[run], self.n_features
         spans = np.column_stack([self.bounds[np.maximum(fits - 1, 0)], self.bounds[fits]])
-        weights = zeros(len(fits), len(self.weights))
-        weights[:] = self.weights
-        for own, (start, end) in zip(weights, spans.tolist(), strict=True):
-            own[start:end] = 0.0
+        weights, totals = self._fit_weights(spans)
         table = self._table
         if table is None:
             given_order = np.empty(self.n_rows)
             given_order[self.order] = weights[0, : self.n_rows]
-            table = self._lay_out(filled(self._x, column_fills(self._x, given_order)))
-        totals = weights.sum(axis=1, keepdims=True)
-        weights /= totals
+            table = self._lay_out(fills_by_chunk(self._x, given_order))
 
         shares = (np.arange(len(self.fold_weights)) != fits[:, None] - 1) / totals
         first, second = shares @ table.moments[:, 0], shares @ table.moments[:, 1]

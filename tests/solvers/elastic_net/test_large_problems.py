@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from solvers.elastic_net import Outcome, Settings, fit, peak_bytes, warm_up
+from solvers.elastic_net import Outcome, Settings, fit, peak_bytes, score, warm_up
 from solvers.elastic_net.kernels import families, layout, path, ranks, solutions
 from solvers.threads import limit_threads
 from tests.solvers.elastic_net.simulation import VARIANTS, settings_for, simulate, violation
@@ -85,3 +85,14 @@ def test_warming_up_compiles_the_only_signature_of_each_kernel():
         *(layout.gather, layout.coarsen, layout.centre_grams, solutions.unpack, solutions.predict),
     ]
     assert [len(kernel.signatures) for kernel in kernels] == [1] * len(kernels)
+
+
+@pytest.mark.parametrize("variant", ["gaussian", "binomial"])
+def test_folds_of_many_rows_are_optimal_and_scored(variant):
+    x, outcome = simulate(variant, 60_000, 4)
+    settings, folds = settings_for(variant, nlambda=30), np.arange(60_000) % 2
+    result = fit(x, outcome, settings, folds=folds)
+    fold_path, held = result.fold_paths[1], folds == 1
+    assert violation(x, outcome, settings, fold_path, ~held * 1.0) < 1e-8
+    expected = score(outcome.take(held), fold_path.at(0).link(x[held]), result.curve.measure)
+    assert result.curve.scores[1, 0, -1] == pytest.approx(expected)

@@ -119,11 +119,12 @@ def test_results_do_not_depend_on_threads_or_on_the_batch(variant):
         assert_array_equal(result.curve.scores, results[0].curve.scores)
 
 
-def test_each_fold_imputes_from_its_own_training_rows(variant):
+@pytest.mark.parametrize("storage", [np.asarray, csc_array])
+def test_each_fold_imputes_from_its_own_training_rows(variant, storage):
     x, outcome = simulate(variant)
     x[np.random.default_rng(2).random(x.shape) < 0.15] = np.nan
     folds, settings = np.arange(80) % 3, settings_for(variant, nlambda=8, lambda_min_ratio=0.02)
-    result = fit(x, outcome, settings, folds=folds)
+    result = fit(storage(x), outcome, settings, folds=folds)
     for fold, path in result.fold_paths.items():
         training = folds != fold
         complete = np.where(np.isnan(x), np.nanmean(x[training], axis=0), x)
