@@ -1,7 +1,7 @@
 """The questions that a fitted elastic net answers."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,16 +16,12 @@ from app.kinds.elastic_net.queries import (
     PointOptions,
     PredictOptions,
 )
+from app.kinds.elastic_net.several import Reply, as_path, at_each, one_or_several
 from app.kinds.elastic_net.spec import ElasticNetSpec
 from app.problems import Problem
 from app.tables.table import Table
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.elastic_net import MEASURES, Curve, Path, score
-
-Reply = TypeVar("Reply")
-
-# One request must not exhaust the API's memory by multiplying rows, lambdas and times.
-MOST_VALUES = 10_000_000
 
 
 def predict(
@@ -68,7 +64,7 @@ def assess(model: StoredModel, options: AssessOptions, table: Table) -> dict[str
             reply["confusion"] = _confusion(coding.classes.names, true, predicted)
         return reply
 
-    return _as_path(_at_points(fit, options, answer, coding.width**2))
+    return as_path(_at_points(fit, options, answer, coding.width**2))
 
 
 def coef(model: StoredModel, options: CoefOptions) -> dict[str, Any]:
@@ -84,7 +80,7 @@ def coef(model: StoredModel, options: CoefOptions) -> dict[str, Any]:
         return _context(fit, point) | {"coefficients": coefficients}
 
     columns = len(fit.path.columns) if options.nonzero else fit.encoding.width
-    return _as_path(_at_points(fit, options, answer, columns * fit.coding.width))
+    return as_path(_at_points(fit, options, answer, columns * fit.coding.width))
 
 
 def path(model: StoredModel, options: NoOptions) -> dict[str, Any]:
@@ -176,22 +172,11 @@ def _at_points(
     size: int,
     repeats: int = 1,
 ) -> Reply | list[Reply]:
-    """The answer at one `s`, or a list for several. Each has `size` values, `repeats` times."""
+    """Without `s`, a path that was not cross-validated answers at each of its lambdas."""
     whole_path = not (options.s or fit.curve or fit.single)
-    asked = fit.path.lambdas.tolist() if whole_path else options.s or ["lambda.min"]
-    repeats *= len(asked)
-    if repeats > 1 and repeats * size > MOST_VALUES:
-        raise Problem(
-            f"The answer would hold {repeats * size:,} values, over the limit of {MOST_VALUES:,}. "
-            "Ask for fewer rows or `times`, or choose fewer lambdas with `s`.",
-            field="s",
-        )
-    answers = [answer(fit.point(s, options.gamma)) for s in asked]
-    return answers if whole_path or len(answers) > 1 else answers[0]
-
-
-def _as_path(answers: dict[str, Any] | list[dict[str, Any]]) -> dict[str, Any]:
-    return {"path": answers} if isinstance(answers, list) else answers
+    asked = fit.path.lambdas.tolist() if whole_path else options.s
+    found = at_each(asked, lambda s: answer(fit.point(s, options.gamma)), size, repeats)
+    return [found] if whole_path and not isinstance(found, list) else found
 
 
 def _context(fit: ElasticNetFit, point: Point) -> dict[str, Any]:
@@ -210,15 +195,11 @@ def _confusion(names: list[str], true: Ints, predicted: Ints) -> dict[str, dict[
     return dict(zip(names, rows, strict=True))
 
 
-def _one_or_several(reply: Any) -> Any:
-    return reply | replies.AlongPath[reply]
-
-
 ANSWERS = {
-    "predict": Answer(predict, _one_or_several(replies.ElasticNetPredictions), PredictOptions),
-    "assess": Answer(assess, _one_or_several(replies.ElasticNetAssessment), AssessOptions),
-    "coef": Answer(coef, _one_or_several(replies.ElasticNetCoefficients), CoefOptions),
+    "predict": Answer(predict, one_or_several(replies.ElasticNetPredictions), PredictOptions),
+    "assess": Answer(assess, one_or_several(replies.ElasticNetAssessment), AssessOptions),
+    "coef": Answer(coef, one_or_several(replies.ElasticNetCoefficients), CoefOptions),
     "path": Answer(path, replies.ElasticNetPath),
     "cv": Answer(cv, replies.ElasticNetCV),
-    "cv/predictions": Answer(held_out, _one_or_several(replies.ElasticNetHeldOut), HeldOutOptions),
+    "cv/predictions": Answer(held_out, one_or_several(replies.ElasticNetHeldOut), HeldOutOptions),
 }

@@ -8,10 +8,16 @@ from pydantic import model_validator
 from app.kinds.elastic_net.checked import require
 from app.kinds.stored import FloatArray, IntArray, Stored
 from solvers.arrays import Bools, Floats, Ints, Matrix
-from solvers.elastic_net import GAMMAS, BaselineHazard, Outcome, Path, baseline_hazard
+from solvers.elastic_net import (
+    GAMMAS,
+    BaselineHazard,
+    Outcome,
+    Path,
+    baseline_hazard,
+    baseline_hazards,
+)
 from solvers.imputation import filled, has_missing
 from solvers.progress import Progress
-from solvers.threads import parallel_map
 
 # A stratum with more event times than this keeps this many, evenly spaced in rank.
 MOST_STEPS = 5000
@@ -48,13 +54,13 @@ class Hazards(Stored):
         used = x if len(path.columns) == x.shape[1] else x[:, path.columns]
         used = filled(used, path.fills) if has_missing(used) else used
 
-        def log_hazard(point: tuple[float, float]) -> Floats:
+        def link(s: float, gamma: float) -> Floats:
             progress.check()
-            eta = used @ path.at(*point).values + (0 if offset is None else offset)
-            return baseline_hazard(outcome, eta, weights).log_hazard[kept]
+            return used @ path.at(s, gamma).values + (0 if offset is None else offset)
 
         gammas = _gammas(path)
-        found = parallel_map(log_hazard, [(s, gamma) for gamma in gammas for s in path.lambdas])
+        links = (link(s, gamma) for gamma in gammas for s in path.lambdas)
+        found = [one.log_hazard[kept] for one in baseline_hazards(outcome, links, weights)]
         return cls(
             strata=steps.strata[kept],
             times=steps.times[kept],

@@ -1,7 +1,5 @@
 """The shapes of an elastic net's answers."""
 
-from typing import Generic, TypeVar
-
 from pydantic import Field
 
 from app.kinds.elastic_net.options import NamedCoefficients, Prediction
@@ -9,8 +7,6 @@ from app.schema import Schema
 from app.tables.labels import Label
 from solvers.elastic_net.model import Family, Measure
 from solvers.elastic_net.results import Ending
-
-Reply = TypeVar("Reply")
 
 
 class ElasticNetSummary(Schema):
@@ -46,13 +42,6 @@ class ElasticNetSummary(Schema):
     """The score at `lambda.min`."""
     converged: bool
     """Whether every fit, in every fold, met `tolerance`."""
-
-
-class AlongPath(Schema, Generic[Reply]):
-    """The answer at several lambdas."""
-
-    path: list[Reply]
-    """An answer for each `s` in the order asked, or for each lambda of the path."""
 
 
 class _AtPoint(Schema):

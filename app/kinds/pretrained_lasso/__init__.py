@@ -1,6 +1,7 @@
 """The pretrained lasso: one model for all rows, then one for each group that starts from it."""
 
 from app.kinds.base import Answer, Kind
+from app.kinds.elastic_net.several import one_or_several
 from app.kinds.pretrained_lasso import queries, replies
 from app.kinds.pretrained_lasso.descriptions import coef, cv, path, support
 from app.kinds.pretrained_lasso.examples import EXAMPLE_DATASETS, EXAMPLES
@@ -19,15 +20,23 @@ KIND = Kind(
     summary=replies.PretrainedSummary,
     plan=plan,
     answers={
-        "predict": Answer(predict, replies.PretrainedPredictions, queries.PredictOptions),
-        "assess": Answer(assess, replies.PretrainedAssessment, queries.AssessOptions),
-        "coef": Answer(coef, replies.PretrainedCoefficients, queries.CoefOptions),
-        "support": Answer(support, replies.PretrainedSupport, queries.SupportOptions),
+        "predict": Answer(
+            predict, one_or_several(replies.PretrainedPredictions), queries.PredictOptions
+        ),
+        "assess": Answer(
+            assess, one_or_several(replies.PretrainedAssessment), queries.AssessOptions
+        ),
+        "coef": Answer(coef, one_or_several(replies.PretrainedCoefficients), queries.CoefOptions),
+        "support": Answer(
+            support, one_or_several(replies.PretrainedSupport), queries.SupportOptions
+        ),
         "path": Answer(
             path, replies.PretrainedPaths | replies.PretrainedOverallPath, queries.PathOptions
         ),
         "cv": Answer(cv, replies.PretrainedCV),
-        "cv/predictions": Answer(held_out, replies.PretrainedHeldOut, queries.HeldOutOptions),
+        "cv/predictions": Answer(
+            held_out, one_or_several(replies.PretrainedHeldOut), queries.HeldOutOptions
+        ),
     },
     plot_options=queries.PlotOptions,
     examples=EXAMPLES,

@@ -8,8 +8,8 @@ import numpy as np
 from app.kinds.elastic_net.checked import require
 from app.kinds.elastic_net.hazards import Hazards
 from app.kinds.stored import BoolArray, Stored
-from solvers.arrays import Floats, Ints, Matrix
-from solvers.elastic_net import BaselineHazard, Outcome, baseline_hazard
+from solvers.arrays import Floats, Matrix
+from solvers.elastic_net import Outcome, baseline_hazards
 from solvers.pretrained_lasso import Lambda, Model, Sample, Selection
 from solvers.progress import Progress
 
@@ -57,35 +57,9 @@ class Baselines(Stored):
         for own in filter(None, self.groups):
             require(own.log_hazard, (len(model.alphas), n_stops, len(own.times)))
 
-    def lacking(self, selection: Selection, groups: Ints, strata: Ints) -> np.ndarray:
-        """The rows whose group has a baseline of its own, but none for their stratum."""
-        own = np.array([*(one is not None for one in self.groups), False])[groups]
-        return own & ~self.has_stratum[groups, strata] & (selection.alphas is not None)
-
-    def survival(
-        self,
-        selection: Selection,
-        stop: int,
-        eta: Floats,
-        groups: Ints,
-        strata: Ints | None,
-        times: Floats,
-    ) -> Floats:
-        survival = np.empty((len(eta), len(times)))
-        for group in np.unique(groups).tolist():
-            hazards, index = self.overall, 0
-            if selection.alphas is not None and group >= 0 and (own := self.groups[group]):
-                hazards, index = own, selection.alphas[group]
-            baseline = BaselineHazard(
-                hazards.strata, hazards.times, hazards.log_hazard[index, stop]
-            )
-            rows = np.flatnonzero(groups == group)
-            own_strata = None if strata is None else strata[rows]
-            survival[rows] = baseline.survival(eta[rows], times, own_strata)
-        return survival
-
 
 def _hazards(outcome: Outcome, links: Floats, weights: Floats) -> Hazards:
-    found = [[baseline_hazard(outcome, eta, weights) for eta in by_stop] for by_stop in links]
-    log_hazard = np.array([[one.log_hazard for one in by_stop] for by_stop in found])
-    return Hazards(strata=found[0][0].strata, times=found[0][0].times, log_hazard=log_hazard)
+    found = list(baseline_hazards(outcome, links.reshape(-1, *links.shape[2:]), weights))
+    log_hazard = np.array([one.log_hazard for one in found])
+    log_hazard = log_hazard.reshape(*links.shape[:2], log_hazard.shape[1])
+    return Hazards(strata=found[0].strata, times=found[0].times, log_hazard=log_hazard)

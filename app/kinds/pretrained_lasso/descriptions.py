@@ -7,8 +7,10 @@ from typing import Any, cast
 import numpy as np
 
 from app.kinds.base import NoOptions, StoredModel
-from app.kinds.elastic_net.answers import MOST_VALUES, path_reply
+from app.kinds.elastic_net.answers import path_reply
+from app.kinds.elastic_net.options import S
 from app.kinds.elastic_net.response import INTERCEPT
+from app.kinds.elastic_net.several import MOST_VALUES, as_path, at_each
 from app.kinds.pretrained_lasso.fit import PretrainedFit
 from app.kinds.pretrained_lasso.queries import (
     CoefOptions,
@@ -23,49 +25,50 @@ from solvers.pretrained_lasso import Comparison, Gain, Scores, Selection, Valida
 
 def coef(model: StoredModel, options: CoefOptions) -> dict[str, Any]:
     fit = cast(PretrainedFit, model.fit)
-    selection = fit.select(options, options.component, options.s, options.gamma)
-    if options.stage:
-        if selection.alphas is None:
-            raise Problem("The overall model has no second stage.", field="stage")
-        selection = replace(selection, second_stage_only=True)
+    if options.stage and options.component == "overall":
+        raise Problem("The overall model has no second stage.", field="stage")
     tasks = {fit.tasks.names[k]: k for k in fit.tasks_named(options.group)}
-    width = fit.stages.intercepts.shape[2]
-    if (
-        not options.nonzero
-        and len(tasks) > 1
-        and len(tasks) * width * fit.encoding.width > MOST_VALUES
-    ):
+    outputs = len(tasks) * fit.stages.intercepts.shape[2]
+    if not options.nonzero and len(tasks) > 1 and outputs * fit.encoding.width > MOST_VALUES:
         raise Problem(
             f"The answer would hold over {MOST_VALUES:,} coefficients. Add `nonzero=true`, or "
             "choose some groups with `group`.",
             field="nonzero",
         )
-    points = {
-        name: point_of(fit.model.result_of(k, selection), options.s, options.gamma)
-        for name, k in tasks.items()
-    }
-    reply = context(fit, options, selection.alphas)
-    reply["lambda"] = {name: point.lambda_ for name, point in points.items()}
-    if fit.is_relaxed:
-        reply["gamma"] = {name: point.gamma for name, point in points.items()}
     # Copying the zeros is much quicker than building them anew for each group.
     zeros = {} if options.nonzero else dict.fromkeys(fit.encoding.names, 0.0)
-    named = {name: _coefficients(fit, selection, k, zeros) for name, k in tasks.items()}
-    return reply | {"coefficients": named}
+
+    def answer(s: S) -> dict[str, Any]:
+        selection = fit.select(options, options.component, s, options.gamma)
+        selection = replace(selection, second_stage_only=bool(options.stage))
+        points = {
+            name: point_of(fit.model.result_of(k, selection), s, options.gamma)
+            for name, k in tasks.items()
+        }
+        reply = context(fit, options, selection.alphas, s)
+        reply["lambda"] = {name: point.lambda_ for name, point in points.items()}
+        if fit.is_relaxed:
+            reply["gamma"] = {name: point.gamma for name, point in points.items()}
+        named = {name: _coefficients(fit, selection, k, zeros) for name, k in tasks.items()}
+        return reply | {"coefficients": named}
+
+    return as_path(at_each(options.s, answer, outputs * (len(zeros) or fit.most_columns)))
 
 
 def support(model: StoredModel, options: SupportOptions) -> dict[str, Any]:
     fit = cast(PretrainedFit, model.fit)
-    selection, names = (
-        fit.select(options, options.component, options.s, options.gamma),
-        fit.encoding.names,
-    )
-    common, specific = fit.model.supports(selection)
-    by_task = zip(fit.tasks.names, specific, strict=True)
-    return context(fit, options, selection.alphas) | {
-        "common": [names[j] for j in common],
-        "groups": {task: [names[j] for j in own] for task, own in by_task},
-    }
+    names = fit.encoding.names
+
+    def answer(s: S) -> dict[str, Any]:
+        selection = fit.select(options, options.component, s, options.gamma)
+        common, specific = fit.model.supports(selection)
+        by_task = zip(fit.tasks.names, specific, strict=True)
+        return context(fit, options, selection.alphas, s) | {
+            "common": [names[j] for j in common],
+            "groups": {task: [names[j] for j in own] for task, own in by_task},
+        }
+
+    return as_path(at_each(options.s, answer, len(fit.tasks.names) * fit.most_columns))
 
 
 def path(model: StoredModel, options: PathOptions) -> dict[str, Any]:
@@ -82,14 +85,11 @@ def path(model: StoredModel, options: PathOptions) -> dict[str, Any]:
 
 def cv(model: StoredModel, options: NoOptions) -> dict[str, Any]:
     fit = cast(PretrainedFit, model.fit)
-    validation, names, alphas = validation_of(fit), fit.tasks.names, fit.alphas.tolist()
-    own_best = [None if index < 0 else alphas[index] for index in validation.best_by_task]
+    validation, names = validation_of(fit), fit.tasks.names
     return {
         "measure": fit.measure,
         "sizes": dict(zip(names, fit.sizes.tolist(), strict=True)),
-        "alpha": alphas[: fit.n_candidates],
-        "alpha_hat": alphas[validation.best],
-        "alpha_hat_by_group": dict(zip(names, own_best, strict=True)),
+        **alpha_choices(fit),
         "overall": validation.overall and scores_reply(validation.overall, names),
         "individual": scores_reply(validation.by_alpha.at(-1), names),
         "pretrained": scores_reply(validation.by_alpha.at(slice(fit.n_candidates)), names),
@@ -97,12 +97,30 @@ def cv(model: StoredModel, options: NoOptions) -> dict[str, Any]:
     }
 
 
+def alpha_choices(fit: PretrainedFit) -> dict[str, Any]:
+    """The alphas that the spec gave, and those that cross-validation chose."""
+    validation, alphas = fit.validation, fit.alphas[: fit.n_candidates].tolist()
+    if validation is None:
+        return {"alpha": alphas, "alpha_hat": None, "alpha_hat_by_group": None}
+    own_best = [None if index < 0 else alphas[index] for index in validation.best_by_task]
+    return {
+        "alpha": alphas,
+        "alpha_hat": alphas[validation.best],
+        "alpha_hat_by_group": dict(zip(fit.tasks.names, own_best, strict=True)),
+    }
+
+
 def context(
-    fit: PretrainedFit, options: ComponentOptions, alphas: tuple[int, ...] | None
+    fit: PretrainedFit,
+    options: ComponentOptions,
+    alphas: tuple[int, ...] | None,
+    s: S | None = None,
 ) -> dict[str, Any]:
     """What stands beside an answer: which models gave it."""
     reply = {"component": options.component, "alpha": fit.alpha_used(options, alphas)}
-    if options.component != "pretrained" and (options.alpha, options.alphatype) != (None, "fixed"):
+    if s is not None:
+        reply["s"] = s
+    if options.component != "pretrained" and options.picks_alpha:
         reply["warnings"] = ["`alpha` and `alphatype` apply only to `component=pretrained`."]
     return reply
 

@@ -13,7 +13,6 @@ from app.kinds.elastic_net.response import ResponseCoding
 from app.kinds.pretrained_lasso.baselines import Baselines
 from app.kinds.pretrained_lasso.packed import PackedStages, Unpacked
 from app.kinds.pretrained_lasso.queries import AlphaOptions, Component
-from app.kinds.pretrained_lasso.spec import MOST_LISTED
 from app.kinds.stored import FloatArray, IntArray, Stored
 from app.problems import Problem, listed, suggestion
 from app.tables.encoding import Encoding
@@ -89,6 +88,12 @@ class FittedModels(Stored):
         return self.stages.intercepts.shape[1] > 1
 
     @cached_property
+    def most_columns(self) -> int:
+        """About the most columns that one task's model uses."""
+        overall = len(self.overall_path.columns) if self.overall_path else 0
+        return max(overall, int(self.stages.counts[:, 1].max(initial=1)))
+
+    @cached_property
     def model(self) -> Model:
         path, curve = self.overall_path, self.overall_curve
         overall = Result(path, {}, curve, None, self.overall_converged) if path else None
@@ -138,16 +143,6 @@ class FittedModels(Stored):
         if options.alphatype == "varying":
             return dict(zip(self.tasks.names, self.alphas[list(alphas)].tolist(), strict=True))
         return float(self.alphas[alphas[0]])
-
-    def stop_of(self, s: S, kept: str) -> int:
-        """Where `s` is among the stops; `kept` says what was kept there."""
-        if s in self.stops:
-            return self.stops.index(s)
-        raise Problem(
-            f"{kept} are kept at {listed(self.stops, 2 + MOST_LISTED)} only. For another `s`, fit "
-            f"a model with it in `lambda`, among at most {MOST_LISTED} values.",
-            field="s",
-        )
 
     def tasks_named(self, names: list[str]) -> list[int]:
         """The tasks that the query option `group` picks; by default all."""

@@ -49,7 +49,7 @@ class Study:
 def read_study(spec: PretrainedLassoSpec, table: Table) -> Study:
     """Check all that can be checked without the features. Warnings go to `rows.warnings`."""
     spec = spec.model_copy(update=_use_case_defaults(spec))
-    rows = TrainingRows(table, spec, {"groups": spec.groups, "strata": spec.strata})
+    rows = training_rows(spec, table)
     groups, timeline = None, None
     if spec.use_case == "time_series":
         inputs, codings = _read_time_series(rows, spec)
@@ -81,6 +81,10 @@ def read_study(spec: PretrainedLassoSpec, table: Table) -> Study:
     )
     sample = Sample(spec.use_case, tasks.names, inputs.outcome, rows.weights, groups, inputs.folds)
     return Study(spec.model_copy(update=inputs.resolved), rows, codings, tasks, sample, recipe)
+
+
+def training_rows(spec: PretrainedLassoSpec, table: Table) -> TrainingRows:
+    return TrainingRows(table, spec, {"groups": spec.groups, "strata": spec.strata})
 
 
 def joint_outcome(outcomes: list[Outcome]) -> Outcome:

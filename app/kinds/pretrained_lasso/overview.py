@@ -33,7 +33,7 @@ def feature_map(fit: FittedModels, options: PlotOptions, tasks: list[int]) -> Fe
     chosen: AlphaOptions = options
     s, place = options.s, options.s if isinstance(options.s, str) else f"lambda = {options.s:.4g}"
     if fit.validation is None:
-        if options.alpha is None and options.alphatype == "fixed":
+        if not options.picks_alpha:
             chosen = AlphaOptions(alpha=float(fit.alphas[fit.n_candidates // 2]))
         if "s" not in options.model_fields_set:
             s, place = 0.0, "the smallest lambda"

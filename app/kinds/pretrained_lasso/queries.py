@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from app.kinds.elastic_net.options import Gamma, PredictionType, S, Times
+from app.kinds.elastic_net.spec import MOST_LAMBDAS
 from app.kinds.pretrained_lasso.spec import MOST_GROUPS, Alpha
 from app.schema import Schema
 from app.tables.spec import EncodingOptions
@@ -19,6 +20,10 @@ class AlphaOptions(Schema):
     alphatype: Literal["fixed", "varying"] = "fixed"
     """One alpha for all groups (`fixed`), or for each group its own best (`varying`)."""
 
+    @property
+    def picks_alpha(self) -> bool:
+        return self.alpha is not None or self.alphatype == "varying"
+
 
 class ComponentOptions(AlphaOptions):
     component: Component = "pretrained"
@@ -27,9 +32,10 @@ class ComponentOptions(AlphaOptions):
 
 
 class LambdaOptions(Schema):
-    s: S = "lambda.min"
-    """`lambda.min`, `lambda.1se` or a number, on each model's own path. It never changes what a
-    pretrained model takes from the overall one."""
+    s: list[S] = Field([], max_length=MOST_LAMBDAS)
+    """`lambda.min` (the default), `lambda.1se` or a number, on each model's own path. It never
+    changes what a pretrained model takes from the overall one. Repeat it to get
+    `{"path": [...]}`."""
 
 
 class PointOptions(LambdaOptions):
@@ -58,6 +64,8 @@ class PredictOptions(RowsOptions, ComponentOptions):
 
 
 class AssessOptions(RowsOptions):
+    alpha: Alpha | None = None
+    """One alpha that was fitted. Default: all of them, so that each pretrained score is a list."""
     type_measure: Measure | None = None
     """What to score. Default: the model's own measure."""
 
@@ -83,5 +91,6 @@ class HeldOutOptions(LambdaOptions, ComponentOptions):
     likeliest label (`class`)."""
 
 
-class PlotOptions(GroupOptions, LambdaOptions, AlphaOptions):
-    pass
+class PlotOptions(GroupOptions, AlphaOptions):
+    s: S = "lambda.min"
+    """`lambda.min`, `lambda.1se` or a number, on each model's own path."""

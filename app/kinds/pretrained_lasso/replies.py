@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from app.kinds.elastic_net.options import NamedCoefficients, Prediction
+from app.kinds.elastic_net.options import NamedCoefficients, Prediction, S
 from app.kinds.elastic_net.replies import ElasticNetHeldOutRow, ElasticNetPath
 from app.kinds.pretrained_lasso.queries import Component
 from app.schema import Schema
@@ -50,19 +50,21 @@ class PretrainedSummary(Schema):
     """Whether every fit, in every fold, met `tolerance`."""
 
 
-class _AtAlpha(Schema):
+class _OfComponent(Schema):
     alpha: float | dict[str, float] | None
     """The alpha that was used: by group if it varies, and null for the overall model."""
-
-
-class _OfComponent(_AtAlpha):
     component: Component
     """Which models answered."""
     warnings: list[str] = []
     """Options that had no effect."""
 
 
-class PretrainedPredictions(_OfComponent):
+class _AtLambda(_OfComponent):
+    s: S
+    """The `s` that was asked for."""
+
+
+class PretrainedPredictions(_AtLambda):
     """Predictions of one component."""
 
     times: list[float] | None = None
@@ -81,14 +83,14 @@ class PretrainedHeldOutRow(ElasticNetHeldOutRow):
     """The out-of-fold prediction."""
 
 
-class PretrainedHeldOut(_OfComponent):
+class PretrainedHeldOut(_AtLambda):
     """Out-of-fold predictions of one component."""
 
     predictions: list[PretrainedHeldOutRow]
     """An entry for each row that was fitted."""
 
 
-class PretrainedCoefficients(_OfComponent):
+class PretrainedCoefficients(_AtLambda):
     """Coefficients that reproduce the linear predictor."""
 
     lambda_: dict[str, float] = Field(alias="lambda")
@@ -99,7 +101,7 @@ class PretrainedCoefficients(_OfComponent):
     """By group, then by class if there are several, then by column, on the original scale."""
 
 
-class PretrainedSupport(_OfComponent):
+class PretrainedSupport(_AtLambda):
     """The features with a non-zero coefficient."""
 
     common: list[str]
@@ -238,8 +240,17 @@ class PretrainedAssessed(PretrainedScores):
     """How many of them `support` lists as common."""
 
 
-class PretrainedAssessment(_AtAlpha):
-    """The three components on new rows."""
+class PretrainedAssessedByAlpha(PretrainedScoresByAlpha):
+    """The pretrained models' scores on new rows, each a list along `alpha`."""
+
+    support_size: list[int]
+    """The number of features that any of the models uses."""
+    common_support_size: list[int]
+    """How many of them `support` lists as common."""
+
+
+class PretrainedAssessment(Schema):
+    """The table of `cv`, on new rows."""
 
     measure: Measure
     """What was scored. Larger is better for `auc` and `C`, and smaller for the rest."""
@@ -247,9 +258,17 @@ class PretrainedAssessment(_AtAlpha):
     """The rows that were scored."""
     weighted: bool
     """Whether the rows had the model's `weights` column, which then weights every score."""
+    s: S
+    """The `s` that was asked for."""
+    alpha: list[float] | float | dict[str, float]
+    """The spec's alphas; or the one that the query picked, by group if it varies."""
+    alpha_hat: float | None
+    """The choice of cross-validation on the training rows."""
+    alpha_hat_by_group: dict[str, float | None] | None
+    """Its choice for each group; null where alpha makes no difference."""
     overall: PretrainedAssessed | None
     """The overall model. A time series has none."""
     individual: PretrainedAssessed
     """Each group fitted alone."""
-    pretrained: PretrainedAssessed
-    """The pretrained models, at `alpha`."""
+    pretrained: PretrainedAssessedByAlpha | PretrainedAssessed
+    """The pretrained models: lists along `alpha`, or numbers if the query picked an alpha."""

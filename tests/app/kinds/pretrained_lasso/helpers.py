@@ -1,8 +1,12 @@
 """A small table with a response for every family, and short ways to ask a model."""
 
+from functools import cache
+
 import numpy as np
+from pydantic import TypeAdapter
 from scipy.special import expit
 
+from app.kinds.pretrained_lasso import KIND
 from tests.harness import fit, upload
 
 FEATURES = [f"x{j}" for j in range(1, 7)]
@@ -73,6 +77,11 @@ def spec_of(dataset, **fields):
     return {"kind": "pretrained_lasso", "dataset": dataset, **quick, **fields}
 
 
+@cache
+def _adapter(name):
+    return TypeAdapter(KIND.answers[name].schema)
+
+
 class Fitted:
     def __init__(self, client, spec):
         self.client, self.model = client, fit(client, spec)
@@ -91,6 +100,8 @@ class Fitted:
     def ask(self, name, columns=None, **query):
         reply = self.request(name, columns, **query)
         assert reply.is_success, reply.text
+        if name in KIND.answers:
+            _adapter(name).validate_json(reply.content, strict=True)
         return reply.json()
 
     def refusal(self, name, columns=None, **query):

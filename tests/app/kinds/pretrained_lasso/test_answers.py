@@ -93,7 +93,9 @@ def test_target_groups_give_probabilities_and_score_them(fitted, columns, compon
     labels = model.predict(columns, type="class", component=component)[:, 0]
     assert labels.tolist() == ["pqr"[k] for k in shares.argmax(axis=1)]
     truth = columns["label"][:, None] == list("pqr")
-    assessed = model.ask("assess", columns)[component]["overall"]
+    assessed = model.ask("assess", columns, alpha=model.model["summary"]["alpha_hat"])[component][
+        "overall"
+    ]
     assert assessed == pytest.approx(-2 * np.log(shares[truth]).mean())
     held_out = model.held_out(type="response", component=component)
     expected = model.model["summary"][f"cv_{component}"]
@@ -103,7 +105,8 @@ def test_target_groups_give_probabilities_and_score_them(fitted, columns, compon
 def test_assess_scores_the_three_components_on_new_rows(fitted):
     model, new = fitted("gaussian"), simulate((30, 0, 20, 10), seed=1)
     assert model.refusal("assess", new)["group"] == "d"
-    assessed = model.ask("assess", new, unseen="overall", type_measure="mae")
+    alpha = model.model["summary"]["alpha_hat"]
+    assessed = model.ask("assess", new, unseen="overall", type_measure="mae", alpha=alpha)
     for component in ("pretrained", "individual", "overall"):
         errors = abs(model.predict(new, component=component, unseen="overall")[:, 0] - new["y1"])
         by_group = {name: errors[new["group"] == name].mean() for name in "acd"}
@@ -114,18 +117,45 @@ def test_assess_scores_the_three_components_on_new_rows(fitted):
         assert assessed[component]["support_size"] == len(used)
 
 
+def test_assess_gives_the_table_of_cv(fitted):
+    model, new = fitted("gaussian"), simulate((30, 20, 20), seed=1)
+    cv, assessed = model.ask("cv"), model.ask("assess", new)
+    for key in ("alpha", "alpha_hat", "alpha_hat_by_group"):
+        assert assessed[key] == cv[key]
+    assert set(assessed["pretrained"]) > set(cv["pretrained"])
+    for index, alpha in enumerate(cv["alpha"]):
+        errors = (model.predict(new, alpha=alpha)[:, 0] - new["y1"]) ** 2
+        assert assessed["pretrained"]["overall"][index] == pytest.approx(errors.mean())
+        in_b = errors[new["group"] == "b"].mean()
+        assert assessed["pretrained"]["groups"]["b"][index] == pytest.approx(in_b)
+    assert model.ask("assess", new, alphatype="varying")["alpha"] == cv["alpha_hat_by_group"]
+
+
+@pytest.mark.parametrize("name", ["predict", "assess", "coef", "support", "cv/predictions"])
+def test_several_s_give_a_path_in_the_order_asked(fitted, columns, name):
+    model, rows = fitted("binomial"), columns if name in ("predict", "assess") else None
+    asked = ["lambda.1se", "lambda.min", *([] if name == "cv/predictions" else [0.2])]
+    path = model.ask(name, rows, s=asked)["path"]
+    assert [one["s"] for one in path] == asked
+    assert path == [model.ask(name, rows, s=s) for s in asked]
+    assert path[0] | {"s": None} != path[1] | {"s": None}
+
+
 def test_cox_scores_compare_within_groups(fitted, columns):
     model = fitted("cox")
     cv, assessed = model.ask("cv"), model.ask("assess", columns, type_measure="C")
     for scores in (cv["overall"], cv["individual"], cv["pretrained"], assessed["pretrained"]):
         assert scores["overall"] == scores["weighted_mean"]
-    assert 0.7 < assessed["pretrained"]["overall"] < 0.9
+    assert all(0.7 < score < 0.9 for score in assessed["pretrained"]["overall"])
     assert "(Intercept)" not in model.ask("coef")["coefficients"]["a"]
 
 
-def test_each_cox_group_has_its_own_baseline_hazard(client, dataset, columns):
-    model = Fitted(client, spec_of(dataset, **CASES["cox"], cox_ties="breslow"))
-    for query, parts in (({"alpha": 0.5}, GROUPS), ({"component": "overall"}, [GROUPS])):
+@pytest.mark.parametrize("point", [{}, {"s": 0.07}, {"gamma": 0.4}], ids=str)
+def test_each_cox_group_has_its_own_baseline_hazard(client, dataset, columns, point):
+    spec = spec_of(dataset, **CASES["cox"], cox_ties="breslow", relax="gamma" in point)
+    model = Fitted(client, spec)
+    for which, parts in (({"alpha": 0.5}, GROUPS), ({"component": "overall"}, [GROUPS])):
+        query = which | point
         survival = model.predict(columns, type="survival", times=0.8, **query).ravel()
         risk = model.predict(columns, type="response", **query)[:, 0]
         for part in parts:
@@ -135,6 +165,18 @@ def test_each_cox_group_has_its_own_baseline_hazard(client, dataset, columns):
                 1 / risk[rows][time >= t].sum() for t in time[(time <= 0.8) & (status == 1)]
             )
             np.testing.assert_allclose(survival[rows], np.exp(-hazard * risk[rows]))
+
+
+def test_survival_without_the_training_rows_is_known_at_the_stored_lambdas(client):
+    columns = simulate((40, 30, 5), seed=2)
+    model, query = Fitted.on(client, columns, **CASES["cox"]), {"type": "survival", "times": 1}
+    small, chosen = take(columns, columns["group"] == "c"), model.ask("coef")["lambda"]["c"]
+    stored = model.predict(small, **query)
+    np.testing.assert_allclose(model.predict(small, s=chosen, **query), stored)
+    client.delete(f"/v1/datasets/{model.model['spec']['dataset']}").raise_for_status()
+    np.testing.assert_allclose(model.predict(small, **query), stored)
+    refusal = model.refusal("predict", small, s=chosen, **query)
+    assert (refusal["status"], refusal["field"]) == (409, "s")
 
 
 def test_a_stratum_that_a_group_lacked_has_no_survival_there(client, columns):

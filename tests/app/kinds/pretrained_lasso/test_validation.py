@@ -38,7 +38,9 @@ def test_outer_folds_repeat_the_choice_of_alpha_and_lambda(client, dataset, colu
     for fold in (1, 2, 3, 4):
         held = columns["fold"] == fold
         inner = Fitted.on(client, take(columns, ~held), **CASES["gaussian"])
-        tables.append(inner.ask("assess", take(columns, held)))
+        tables.append(
+            inner.ask("assess", take(columns, held), alpha=inner.model["summary"]["alpha_hat"])
+        )
     assert outer["alpha_hat"] == [table["alpha"] for table in tables]
     for name in GROUPS:
         sizes = np.bincount(columns["fold"][columns["group"] == name])[1:]
