@@ -25,6 +25,10 @@ _DRESSED_NUMBER = re.compile(
     r"(?:[eE][-+]?[0-9]+)?"
     r"(?:[-%)*$\u20ac\u00a3\s]*|\s[^\s0-9]{1,8})"
 )
+# What people type where a number could not be had.
+_NO_NUMBER = re.compile(
+    r"n[./]?[ad]\.?|null|missing|[-?]+|#.+[!?]|[<>]\s*[lu]?lo[dq]", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -177,7 +181,8 @@ def _strays_among_numbers(levels: Sequence[str], counts: Ints) -> list[int]:
     share = counts[numbers].sum() / max(counts.sum(), 1)
     has_fractions = any("." in levels[code] or "," in levels[code] for code in numbers)
     are_many = len(numbers) + dressed > max(_MOST_NUMBERED_LEVELS, len(strays) - dressed)
-    if are_many or share >= 0.9 or (share >= 0.5 and has_fractions):
+    are_gaps = all(_NO_NUMBER.fullmatch(levels[code]) for code in strays)
+    if are_many or are_gaps or share >= 0.9 or (share >= 0.5 and has_fractions):
         # With no other stray, the column mixes decimal marks.
         return strays or marked
     return []

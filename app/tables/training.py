@@ -136,6 +136,12 @@ class TrainingRows(Rows):
             raise Problem("The groups are too small to be split into folds.", field="nfolds")
         return folds
 
+    def fold_labels(self, nfolds: int) -> Levels:
+        """The folds as users know them: their own column's labels, or numbers from 1."""
+        if self.spec.fold_column is not None:
+            return self.labels(self.spec.fold_column)[1]
+        return Levels(names=[str(fold + 1) for fold in range(nfolds)], type="number")
+
     @cached_property
     def _positions(self) -> Ints:
         return np.array([self.table.positions[name] for name in self.columns.encoded], np.int64)

@@ -80,8 +80,10 @@ def find_separator(file: IO[bytes], reading: Reading) -> str:
         return best
     # R's write.table, or numbers in aligned columns.
     cells = [line.split() for line in unquoted[1:]]
+    has_quoted_names = re.match(r'"[^"]*"( "[^"]*")+\n', text)
     if cells and all(
-        len(row) == len(cells[0]) > 1 and any(map(_is_fraction, row)) for row in cells
+        len(row) == len(cells[0]) > 1 and (has_quoted_names or any(map(_is_fraction, row)))
+        for row in cells
     ):
         return " " if len(unquoted[0].split()) >= len(cells[0]) - 1 else ","
     return best if regularity(best) > 1 and regularity(",") == 0 and best != "|" else ","

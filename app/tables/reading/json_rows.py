@@ -102,11 +102,14 @@ def _typed(rows: list[list], names: list[str], reading: Reading) -> TableBuilder
                 if cell is not None:
                     others.setdefault(j, {})[i] = cell
 
+    # Packing would take a boolean for a number, so each column's first value is looked at.
+    unseen = list(range(len(names)))
     memory, step = dense.reshape(-1).data, 8 * len(names)
     for i, row in enumerate(rows):
         for j, cells in others.items():
             cells[i], row[j] = row[j], nan
-        if i == 0:  # Packing would take a boolean for a number.
+        if unseen and any(row[j] is not None for j in unseen):
+            unseen = [j for j in unseen if row[j] is None]
             take_others(i, row)
         try:
             pack(memory, i * step, *row)

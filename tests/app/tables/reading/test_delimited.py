@@ -243,3 +243,14 @@ def test_dates_are_known_and_left_as_written(date):
 
 def test_a_file_of_little_but_empty_rows_is_refused():
     assert refusal(read, "a,b\n1,2\n" + "\n" * 1_100_000).status == 413
+
+
+def test_r_write_table_with_whole_numbers_and_gaps():
+    columns = cells(read('"a" "b c"\n"1" 2 "x y"\n"2" NA "z"\n'))
+    assert (columns["a"], columns["b c"]) == ([2, None], ["x y", "z"])
+
+
+@pytest.mark.parametrize("gap", ["N/A", "n.d.", "NULL", "-", "?", "#DIV/0!", "<LOD"])
+def test_a_short_scale_with_typed_gaps_is_not_taken_for_categories(gap):
+    table = read("score,b\n" + f"1,x\n2,y\n{gap},x\n" * 10)
+    assert f"row 3 holds '{gap}'" in table.summary.doubts["score"].text

@@ -224,3 +224,9 @@ def test_limits_hold_for_the_decoded_size(name):
     problem = refusal(read, TOO_LARGE[name](), SMALL)
     assert (problem.status, "over the limit" in problem.detail) == (413, True)
     assert read(FILES["parquet"](), SMALL).n_rows == 3
+
+
+def test_a_json_boolean_column_that_starts_with_null_is_boolean():
+    table = read([{"a": None, "b": 1}, {"a": True, "b": 2}, {"a": False, "b": 3}])
+    assert table.types == {"a": "boolean"}
+    assert cells(table) == {"a": [None, True, False], "b": [1, 2, 3]}
