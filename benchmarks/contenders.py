@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks.options import ROOT
 
 # Long enough to compile every kernel on a busy machine.
-_SECONDS_TO_START = 900
+_SECONDS_TO_START = 300
 _SECONDS_TO_LOAD = 120
 # What a side may spend on repeating a fit that has a target, and one that has none.
 THOROUGH_SECONDS, BRIEF_SECONDS = 2.5, 0.4

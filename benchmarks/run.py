@@ -42,7 +42,13 @@ class Run:
         """What `start(*arguments)` gives, started on first use and kept until `close`."""
         key = start, *arguments
         if key not in self._shared:
-            self._shared[key] = self._open.enter_context(start(*arguments))
+            try:
+                self._shared[key] = self._open.enter_context(start(*arguments))
+            except Exception as error:
+                # Kept, so that the next rows fail at once and do not each wait for a start.
+                self._shared[key] = error
+        if isinstance(self._shared[key], Exception):
+            raise self._shared[key]
         return self._shared[key]
 
     @property
@@ -73,7 +79,7 @@ class Row:
 
 def peer_program(peers: Path, environment: str, name: str) -> Path:
     if not (program := peers / environment / "bin" / name).exists():
-        raise RuntimeError("a peer is missing: run `python -m benchmarks.peers`")
+        raise Skipped("a peer is missing: run `python -m benchmarks.peers`")
     return program
 
 

@@ -17,7 +17,7 @@ from tests.harness.processes import Riata
 
 ARROW = "application/vnd.apache.arrow.stream"
 
-_SECONDS_TO_COMPILE = 900
+_SECONDS_TO_COMPILE = 300
 
 
 def checked(reply: httpx.Response) -> httpx.Response:
