@@ -23,6 +23,7 @@ from solvers.elastic_net.model import (
     Problem,
     Settings,
     Ties,
+    default_min_ratio,
     scaled_penalty_factors,
 )
 from solvers.elastic_net.results import Choice, Coefficients, Curve, Ending, Path, Result
@@ -54,6 +55,7 @@ __all__ = [
     "baseline_hazard",
     "baseline_hazards",
     "cox_fold_deviance",
+    "default_min_ratio",
     "fit",
     "mean_response",
     "peak_bytes",

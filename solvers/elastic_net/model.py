@@ -132,6 +132,11 @@ class Problem:
     penalty_factors: Floats | None = None
 
 
+def default_min_ratio(n_rows: int, n_features: int) -> float:
+    """How far the default path falls, as a share of its first lambda."""
+    return 0.01 if n_rows < n_features else 1e-4
+
+
 def scaled_penalty_factors(factors: Floats) -> Floats:
     """Scale to a mean of 1, in which an infinite factor counts as 1."""
     if not np.all(factors >= 0):

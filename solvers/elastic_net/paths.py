@@ -21,6 +21,7 @@ from solvers.elastic_net.kernels.structures import (
     Trace,
 )
 from solvers.elastic_net.memory import FACTOR_CAPACITY, padded, zeros
+from solvers.elastic_net.model import default_min_ratio
 from solvers.elastic_net.rows import Rows, Training
 from solvers.elastic_net.targets import Target
 from solvers.progress import Progress
@@ -35,7 +36,7 @@ class PathSolver:
         if settings.lambdas is not None:
             self._lambdas = np.sort(np.asarray(settings.lambdas, float))[::-1]
         else:
-            ratio = settings.lambda_min_ratio or (0.01 if rows.n_rows < rows.n_features else 1e-4)
+            ratio = settings.lambda_min_ratio or default_min_ratio(rows.n_rows, rows.n_features)
             self._lambdas = ratio ** (np.arange(settings.nlambda) / max(settings.nlambda - 1, 1))
         block = classes if settings.grouped or settings.family == "mgaussian" else 1
         self._local, self._frozen = _new_local(classes, n), _new_local(classes, n)
