@@ -85,6 +85,9 @@ def fit_propensity_model(
 ) -> Floats:
     """A logistic lasso of treatment; with too few rows, the study's share treated."""
     rows = rows_of(study, training)
+    if not len(rows):
+        # A study that is held out whole has its own habits of treatment, which tell no outcome.
+        rows = np.arange(study.start, study.stop)
     treated = trial.treated[rows].astype(float)
     if _enough(treated, binary=True):
         return _regress(trial, rows, x[rows], treated, True, True, settings, progress)
@@ -141,7 +144,7 @@ def _regress(
             settings.contrast_folds,
             settings.seed,
             strata=y.astype(np.int64) if binary else None,
-            clusters=None if trial.clusters is None else trial.clusters[rows],
+            clusters=trial.clusters_to_split(rows),
         )
     else:
         engine = elastic_net.Settings(family, lambdas=np.zeros(1))

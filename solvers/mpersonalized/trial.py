@@ -10,6 +10,7 @@ import numpy as np
 from solvers.arrays import Bools, Floats, Ints
 
 _FULL_STUDY_ROWS = 50
+_FEWEST_CLUSTERS = 3
 
 
 class Task(NamedTuple):
@@ -64,6 +65,12 @@ class Trial:
         """Whether its contrasts count. A single rule can be tried on a study that it never saw."""
         unseen = single_rule and not training[task.rows].any()
         return unseen or self.is_informative(task, training)
+
+    def clusters_to_split(self, rows: Ints) -> Ints | None:
+        """The clusters that inner folds of `rows` keep whole; none if too few to make folds of."""
+        if self.clusters is None or len(np.unique(self.clusters[rows])) < _FEWEST_CLUSTERS:
+            return None
+        return self.clusters[rows]
 
     @cached_property
     def largest_study(self) -> int:

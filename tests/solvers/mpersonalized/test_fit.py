@@ -250,3 +250,23 @@ def test_folds_that_are_whole_studies_are_refused():
     trial, _, _ = small()
     with pytest.raises(InvalidProblem, match="Spread each study"):
         fit_rules(trial, Settings(), trial.study)
+
+
+def test_a_study_that_is_one_cluster_keeps_its_outcome_model():
+    trial, _, _ = small()
+    settings = Settings(single_rule=True, single_rule_lambda=2)
+    plain = fit_rules(trial, settings).models.outcome
+    clustered = fit_rules(replace(trial, clusters=trial.study), settings).models.outcome
+    assert np.abs(plain[:, :, 1:]).max() > 1
+    np.testing.assert_array_equal(clustered, plain)
+
+
+def test_a_study_held_out_whole_is_still_adjusted_for_confounding():
+    rng = np.random.default_rng(0)
+    trial, _, _ = small(n_rows=1000, n_features=3)
+    treated = rng.random(3000) < expit(trial.x[:, 0])
+    # Treatment does nothing, but the treated would have done better anyway.
+    trial = replace(trial, treated=treated, y=trial.x[:, :1] + rng.normal(size=(3000, 1)))
+    settings = Settings("none", single_rule=True, eff_aug=False, estimate_propensity=True)
+    value = fit_rules(trial, settings, trial.study).value
+    assert abs(value.estimate[-1, 1] - value.estimate[-1, 2]) < 0.25
