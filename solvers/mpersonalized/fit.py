@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers import elastic_net
-from solvers.arrays import Floats, Ints
+from solvers.arrays import Bools, Floats, Ints
 from solvers.errors import InvalidProblem
+from solvers.folds import assign_folds
 from solvers.mpersonalized.contrasts import WorkingModels
 from solvers.mpersonalized.grid import make_grid
 from solvers.mpersonalized.interaction import Interaction, interaction_of
@@ -21,8 +22,6 @@ from solvers.mpersonalized.value import Value, arm_outcomes, estimate_value
 from solvers.progress import SILENT, Progress
 from solvers.threads import thread_count
 
-# A fold's own choice of penalty needs two other folds.
-FEWEST_FOLDS = 3
 # Inner folds are merged down to this many, so that the work grows only linearly with the folds.
 _MOST_INNER_FOLDS = 5
 
@@ -65,6 +64,13 @@ class _Fold(NamedTuple):
     scores: Floats | None
 
 
+class _InnerSplit(NamedTuple):
+    """Rows to leave out, and the folds among them whose choice the other left-out rows inform."""
+
+    held: Bools
+    serves: list[int]
+
+
 def check_folds(trial: Trial, folds: Ints, single_rule: bool) -> None:
     """Refuse folds that cannot choose a penalty."""
     if not any(
@@ -77,16 +83,11 @@ def check_folds(trial: Trial, folds: Ints, single_rule: bool) -> None:
             "Spread each study over the folds, or set `nfolds` to 0.",
             "nfolds",
         )
-    nfolds = int(folds.max()) + 1
-    if nfolds < FEWEST_FOLDS:
-        raise InvalidProblem(
-            f"There are {nfolds} folds, but treatment rules need {FEWEST_FOLDS} or more, since "
-            "each fold chooses its penalty on the others. Use more, or set `nfolds` to 0.",
-            "nfolds",
-        )
 
 
-def peak_bytes(trial: Trial, n_features: int, n_points: int) -> int:
+def peak_bytes(
+    trial: Trial, n_features: int, n_points: int, single_rule: bool, incomplete: bool
+) -> int:
     """About the most that `fit_rules` allocates, with `n_features` columns in the trial."""
     n_rows, n_tasks = len(trial.y), len(trial.tasks)
     largest = trial.largest_study
@@ -95,9 +96,12 @@ def peak_bytes(trial: Trial, n_features: int, n_points: int) -> int:
     outcome_model += elastic_net.peak_bytes(largest, 2 * n_features + 1, None, nlambda=10)
     path = 2 * n_points * n_tasks * min(n_features, n_rows)
     scores = 3 * n_points * largest + 12 * trial.y.size
-    split = max(8 * loss, outcome_model) + 8 * (path + scores)
+    design = 8 * n_rows * n_features
+    # A single rule's loss centres all the rows at once, and each split fills a copy of its own.
+    split = max(8 * loss + single_rule * design, outcome_model) + 8 * (path + scores)
+    split += incomplete * design * 5 // 4
     at_once = 1 if largest * n_features > MOST_SHARED_VALUES else thread_count()
-    return 8 * (n_rows * n_features + path) + at_once * split
+    return design + 8 * path + at_once * split
 
 
 def fit_rules(
@@ -122,6 +126,7 @@ def fit_rules(
     if folds is None:
         sums = whole.cell_sums(path, whole.training)
         return RuleFit(*fitted, interaction_of(trial, sums), converged)
+    del whole
 
     nfolds = int(folds.max()) + 1
     choices: Sequence[int | None] = [0 if with_value else None] * nfolds
@@ -167,10 +172,25 @@ def fit_rules(
 def _inner_choices(
     trial: Trial, settings: Settings, grid: Grid, folds: Ints, progress: Progress
 ) -> tuple[list[int], bool]:
-    """For each fold, the point that cross-validation on the other folds alone chooses.
+    """For each fold, the point that cross-validation on the other folds alone chooses."""
+    nfolds = int(folds.max()) + 1
+    splits = _paired_folds(folds) if nfolds > 2 else _divided_folds(trial, folds, settings.seed)
 
-    The fit without folds f and g is scored on g for f's choice, and on f for g's.
-    """
+    def hold_out(inner: _InnerSplit) -> tuple[Floats, bool]:
+        split = Split(trial, ~inner.held, settings, progress)
+        rules = fit_path(split.loss(), grid, settings, progress)
+        losses = [split.held_out_loss(rules, inner.held & (folds != f)) for f in inner.serves]
+        return np.array(losses), bool(rules.converged.all())
+
+    results = _map_with_progress(trial, hold_out, splits, progress)
+    totals = np.zeros((nfolds, grid.lambda1.size))
+    for inner, (losses, _) in zip(splits, results, strict=True):
+        totals[inner.serves] += losses
+    return [_best(total) for total in totals], all(converged for _, converged in results)
+
+
+def _paired_folds(folds: Ints) -> list[_InnerSplit]:
+    """The fit without folds f and g is scored on g for f's choice, and on f for g's."""
     nfolds = int(folds.max()) + 1
     served: dict[frozenset[int], list[int]] = {}
     for fold in range(nfolds):
@@ -178,19 +198,21 @@ def _inner_choices(
             held = frozenset([fold, *range(first, nfolds, _MOST_INNER_FOLDS)])
             if len(held) > 1:
                 served.setdefault(held, []).append(fold)
+    return [_InnerSplit(np.isin(folds, list(held)), serves) for held, serves in served.items()]
 
-    def hold_out(held_folds: frozenset[int]) -> tuple[Floats, bool]:
-        held = np.isin(folds, list(held_folds))
-        split = Split(trial, ~held, settings, progress)
-        rules = fit_path(split.loss(), grid, settings, progress)
-        losses = [split.held_out_loss(rules, held & (folds != f)) for f in served[held_folds]]
-        return np.array(losses), bool(rules.converged.all())
 
-    results = _map_with_progress(trial, hold_out, list(served), progress)
-    totals = np.zeros((nfolds, grid.lambda1.size))
-    for outer_folds, (losses, _) in zip(served.values(), results, strict=True):
-        totals[outer_folds] += losses
-    return [_best(total) for total in totals], all(converged for _, converged in results)
+def _divided_folds(trial: Trial, folds: Ints, seed: int) -> list[_InnerSplit]:
+    """With two folds there is no third to score on, so the other one is divided."""
+    splits, strata = [], 2 * trial.study + trial.treated
+    for fold in range(2):
+        rest, parts = np.flatnonzero(folds != fold), np.full(len(folds), -1)
+        clusters = trial.clusters_to_split(rest)
+        parts[rest] = assign_folds(
+            len(rest), _MOST_INNER_FOLDS, seed, strata=strata[rest], clusters=clusters
+        )
+        held = [np.isin(parts, [-1, part]) for part in np.unique(parts[rest])]
+        splits += [_InnerSplit(rows, [fold]) for rows in held if not rows.all()]
+    return splits
 
 
 def _best(losses: Floats) -> int:

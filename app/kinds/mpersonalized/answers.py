@@ -124,4 +124,4 @@ def _vote_weights(fit: RuleModel, given: list[float]) -> Floats:
 
 
 def _not_cross_validated() -> Problem:
-    return Problem("This model was not cross-validated. Fit it with `nfolds` of 3 or more.", 409)
+    return Problem("This model was not cross-validated. Fit it with `nfolds` of 2 or more.", 409)

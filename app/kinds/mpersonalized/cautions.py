@@ -21,8 +21,12 @@ _MATERIAL_GAIN = 0.25
 def before_fitting(spec: RuleSpec, layout: Layout, trial: Trial, n_features: int) -> Iterator[str]:
     if others := layout.arms.names[2:]:
         yield f"Left out the rows whose '{spec.treatment}' is {listed(others)}."
-    if spec.event_level is not None and not any(
-        o.events is not None and o.events.find(spec.event_level) == 1 for o in layout.outcomes
+    given = spec.event_level
+    if isinstance(given, dict):
+        if unused := [o.name for o in layout.outcomes if o.name in given and o.events is None]:
+            yield f"`event_level` was ignored for {listed(unused)}: not binary."
+    elif given is not None and not any(
+        o.events is not None and o.events.find(given) == 1 for o in layout.outcomes
     ):
         yield "`event_level` was ignored: no binary outcome has that label."
 

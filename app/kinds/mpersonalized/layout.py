@@ -131,11 +131,14 @@ def read_layout(rows: TrainingRows, spec: RuleSpec) -> Layout:
         detail = f"`larger_is_better` does not say which way is better for {listed(lacking)}."
         raise Problem(detail, field="larger_is_better", column=lacking[0])
     types: dict[str, OutcomeType] = _by_outcome(spec.outcome_type or {}, names, "outcome_type")
+    given = spec.event_level
+    events = {} if given is None else _by_outcome(given, names, "event_level")
+    shared = len(names) > 1 and not isinstance(given, dict)
     outcomes = [
         OutcomeColumn(
             name=name,
             larger_is_better=larger[name],
-            events=_events(rows, name, types.get(name), spec.event_level, len(names) > 1),
+            events=_events(rows, name, types.get(name), events.get(name), shared),
         )
         for name in names
     ]
@@ -158,14 +161,17 @@ def _by_outcome(given: Item | dict[str, Item], names: list[str], field: str) -> 
 
 
 def _events(
-    rows: Rows, name: str, given: OutcomeType | None, event_level: Label | None, several: bool
+    rows: Rows, name: str, given: OutcomeType | None, event_level: Label | None, shared: bool
 ) -> Levels | None:
-    """The labels of a binary outcome; None for a continuous one."""
+    """The labels of a binary outcome; None for a continuous one.
+
+    An `event_level` that is `shared` by several outcomes applies to the binary ones that have it.
+    """
     if given == "continuous":
         return None
     if given is None and not rows.table.is_coded(name):
         values = np.unique(rows.numbers(name))
-        named = event_level is not None and len(values) == 2 and not several
+        named = event_level is not None and len(values) == 2 and not shared
         if len(values) > 2 or not (named or set(values.tolist()) in _BINARY_NUMBERS):
             return None
     labels = rows.labels(name)[1]
@@ -175,10 +181,11 @@ def _events(
         return Levels(names=[*labels.names, other], type=labels.type)
     if given is None and len(labels.names) > 2:
         return None
-    # One `event_level` cannot fit outcomes whose labels differ.
-    if several and event_level is not None and labels.find(event_level) < 0:
+    if not shared:
+        return rows.binary(name, event_level)[1]
+    if event_level is not None and labels.find(event_level) < 0:
         event_level = None
-    return rows.binary(name, event_level)[1]
+    return rows.binary(name, event_level, f"event_level.{name}")[1]
 
 
 def _arms(rows: Rows, spec: RuleSpec) -> Levels:

@@ -46,6 +46,8 @@ def plan(spec: RuleSpec, table: Table, find_model: ModelFinder) -> Plan:
     if folds is not None and spec.fold_column is not None:
         resolved["nfolds"] = int(folds.max()) + 1
 
+    working = peak_bytes(trial, width, grid_size(settings), spec.single_rule, rows.n_filled > 0)
+
     def run(progress: Progress) -> Outcome:
         design, encoding = rows.design(dense=True)
         x = np.asarray(design)
@@ -88,7 +90,7 @@ def plan(spec: RuleSpec, table: Table, find_model: ModelFinder) -> Plan:
 
     return Plan(
         spec.model_copy(update=resolved),
-        rows.design_bytes(dense=True) + peak_bytes(trial, width, grid_size(settings)),
+        rows.design_bytes(dense=True) + working,
         run,
         [*rows.warnings, *warnings],
     )

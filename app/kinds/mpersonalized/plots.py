@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import stdtrit
 
 from app.kinds.mpersonalized.replies import RulePlotOptions
 from app.plots.data import Axis, Bars, Guide, Heatmap, Layer, Panel, Plot, Series, TopAxis, numbers
@@ -14,13 +15,13 @@ if TYPE_CHECKING:
 
 _MOST_PANELS, _MOST_COLUMNS, _MOST_FEATURES = 12, 25, 30
 _POLICIES = ("the rule", "treat everyone", "treat no one")
-_Z = 1.96
 
 
 def interaction(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     point, layout, cells = fit.shown_point(options.penalty_index), fit.layout, fit.interaction
     tasks, note = shown_tasks(fit, options.rules, _MOST_PANELS)
     arms = layout.arms.names[:2]
+    margins = cells.se[point] * stdtrit(cells.count[point] - 1, 0.975)
     panels = [
         Panel(
             title=layout.task_names[k],
@@ -32,7 +33,7 @@ def interaction(fit: "RuleModel", options: RulePlotOptions) -> Plot:
                     # Nudged apart, so that neither line's error bars hide the other's.
                     x=[0.06 * advised - 0.03, 0.06 * advised + 0.97],
                     y=numbers(cells.mean[point, k, advised]),
-                    y_error=numbers(_Z * cells.se[point, k, advised]),
+                    y_error=numbers(margins[k, advised]),
                     label=f"recommended {arm}",
                 )
                 for advised, arm in enumerate(arms)
@@ -47,8 +48,9 @@ def interaction(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     )
     return Plot(
         title="Outcome by treatment received and recommended",
-        caption="A useful rule's lines slope in opposite directions. Bars are 95% intervals; a "
-        f"cell of under 3 rows is blank. {source} At {fit.named(point)}.{note}",
+        caption="With a useful rule, each line is best at the arm it recommends. Bars are 95% "
+        f"intervals; a cell of under 3 rows is blank. {source} "
+        f"At {fit.named(point)}.{note}",
         panels=panels,
     )
 

@@ -21,6 +21,7 @@ MOST_RULE_FOLDS = 50
 RuleProblem: TypeAlias = Literal["meta_analysis", "multiple_outcomes"]
 OutcomeType: TypeAlias = Literal["continuous", "binary"]
 
+_Label: TypeAlias = str | bool | int | float
 _Lambda = Annotated[float, Field(ge=0, le=1e12)]
 _Tau = Annotated[float, Field(ge=1e-6, le=1e6)]
 _LISTED = Field(min_length=1, max_length=MOST_GRID_VALUES)
@@ -37,15 +38,17 @@ class RuleSpec(Spec):
     """The outcome's column, or a list of them. Required without `formula`."""
     features: list[str] | None = None
     """The columns a rule may use, all measured before treatment. Required without `formula`."""
+    event_level: _Label | dict[str, _Label] | None = None  # type: ignore[assignment]
+    """A binary outcome's event: one label, or by outcome. 0/1, 1/2, booleans, yes/no need none."""
     problem: RuleProblem | None = None
     """A rule for each study or for each outcome. Default: `meta_analysis` if `study` is given."""
     study: str | None = None
     """The column that names each row's study, for `meta_analysis`."""
     treatment: str
     """The column of the treatment received."""
-    treated: str | bool | int | float | None = None
+    treated: _Label | None = None
     """The label of the treated arm. Required unless the column is 0/1 or boolean."""
-    control: str | bool | int | float | None = None
+    control: _Label | None = None
     """The label of the control arm. Required with over two arms; the others' rows are left out."""
     propensity: str | float | None = None
     """The chance of treatment: a column, a number or `estimate`. Default: the share treated."""
@@ -82,7 +85,7 @@ class RuleSpec(Spec):
     contrast_folds: int | None = Field(None, ge=2, le=MOST_RULE_FOLDS)
     """The folds of the outcome and propensity lassos. Default: 10."""
     nfolds: int = Field(5, ge=0, le=MOST_RULE_FOLDS)
-    """The folds that choose the penalty and estimate the value: 3 or more, or 0 for neither."""
+    """The folds that choose the penalty and estimate the value, or 0 for neither."""
     tolerance: float = Field(DEFAULT_TOLERANCE, ge=1e-12, le=0.01)
     """The largest violation of the optimality conditions, as a share of the largest lambda."""
     max_iter: int = Field(DEFAULT_MAX_ITER, ge=1, le=10_000_000)

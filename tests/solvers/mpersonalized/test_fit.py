@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.special import expit
 from solvers.errors import Interrupted, InvalidProblem
 from solvers.folds import assign_folds
 from solvers.mpersonalized import Settings, fit_rules, standard_example
+from solvers.mpersonalized.fit import peak_bytes
 from solvers.progress import Progress
 from solvers.threads import limit_threads
 from tests.solvers.mpersonalized.optimality import plain_contrasts
@@ -65,7 +67,7 @@ def test_the_value_rests_on_a_full_nested_cross_validation():
     assert len(choices) > 1
 
 
-@pytest.mark.parametrize("nfolds", [3, 8])
+@pytest.mark.parametrize("nfolds", [2, 3, 8])
 def test_a_folds_outcomes_never_reach_its_own_recommendations(nfolds):
     trial, _, _ = small()
     trial.x[::7, 0] = np.nan
@@ -270,3 +272,23 @@ def test_a_study_held_out_whole_is_still_adjusted_for_confounding():
     settings = Settings("none", single_rule=True, eff_aug=False, estimate_propensity=True)
     value = fit_rules(trial, settings, trial.study).value
     assert abs(value.estimate[-1, 1] - value.estimate[-1, 2]) < 0.25
+
+
+def test_one_of_two_folds_may_be_a_single_row():
+    trial, _, _ = small()
+    fit = fit_rules(trial, Settings(lambda1=3), (np.arange(360) == 5) * 1)
+    assert np.isfinite(fit.value.estimate).all()
+
+
+@pytest.mark.parametrize("single_rule", [False, True])
+def test_the_memory_estimate_covers_filled_and_centred_copies(single_rule):
+    trial, _, _ = small(n_rules=40, n_rows=250, n_features=50)
+    trial.x[::7, 0] = np.nan
+    settings = Settings("none", single_rule=single_rule, eff_aug=False)
+    tracemalloc.start()
+    with limit_threads(2):
+        fit_rules(trial, settings, folds_of(trial))
+        estimate = peak_bytes(trial, 50, 1, single_rule, incomplete=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert estimate / 4 < peak < estimate

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pydantic import TypeAdapter
+from scipy import stats
 
 from app.kinds.mpersonalized import KIND
 from tests.app.kinds.mpersonalized.trials import FEATURES, SPEC, ask, columns, records
@@ -187,3 +188,14 @@ def test_the_report_leads_with_the_value(client, models):
     report = client.get(f"/v1/models/{models['studies']['id']}/report").text
     assert f"{models['studies']['summary']['value']['y']['rule']['estimate']:.2f} (" in report
     assert ": clearly better than both" in report
+
+
+def test_interaction_bars_are_t_intervals(client, models):
+    table = columns()
+    held_out = ask(client, models["studies"], "cv/predictions")["predictions"]
+    advised = np.array([row["prediction"]["treatment"] for row in held_out])
+    y = table["y"][(table["site"] == "b") & (advised == 1) & (table["arm"] == 0)]
+    (panel,) = ask(client, models["studies"], "plots/interaction?format=json&rules=b")["panels"]
+    assert panel["layers"][1]["y_error"][0] == pytest.approx(
+        stats.t.ppf(0.975, len(y) - 1) * stats.sem(y)
+    )

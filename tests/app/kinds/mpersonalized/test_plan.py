@@ -15,6 +15,7 @@ TABLE |= {
     "three": np.where(ROW < 30, "other", np.where(ARM == 1, "drug", "placebo")),
     "loss": -TABLE["y"],
     "cured": np.where(TABLE["y"] > np.median(TABLE["y"]), "well", "ill"),
+    "fate": np.where(TABLE["y"] > np.median(TABLE["y"]), "alive", "dead"),
     "flat": np.zeros(240),
     "chance": np.where(ROW < 4, 0.02, 0.5),
     "sure": np.where(ROW == 6, 1, 0.5),
@@ -55,7 +56,7 @@ def scores(client, model):
         ({"response": ["y", "loss"]}, "response", "one response"),
         ({"larger_is_better": {"Y": True}}, "larger_is_better", "Did you mean 'y'"),
         ({"larger_is_better": {}}, "larger_is_better", "'y'"),
-        ({"nfolds": 2}, "nfolds", "3 or more"),
+        ({"event_level": {"Y": 1}}, "event_level", "Did you mean 'y'"),
         ({"nfolds": 5, "fold_column": "site"}, "nfolds", "Spread each study"),
         ({"penalty": "GL+fused", "lambda1": [0.1] * 99, "num_lambda2": 99}, "lambda2", "limit"),
     ],
@@ -166,3 +167,24 @@ def test_a_resolved_spec_resolves_to_itself(name):
     again = KIND.plan(resolved, table, None)
     assert again.spec == resolved
     assert not again.warnings
+
+
+def test_each_outcome_can_name_its_own_event(client, spec):
+    spec = spec | {
+        "study": None,
+        "response": ["cured", "fate", "y"],
+        "larger_is_better": {"cured": True, "fate": False, "y": True},
+    }
+    refusal = client.post("/v1/models", json=spec | {"event_level": "well"}).json()
+    assert refusal["field"] == "event_level.fate"
+    model = fit(client, spec | {"event_level": {"cured": "well", "fate": "dead", "y": 1}})
+    assert model["warnings"] == ["`event_level` was ignored for 'y': not binary."]
+    cured, fate, _ = scores(client, model).T
+    assert np.corrcoef(cured, fate)[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("folds", [{"nfolds": 2}, {"nfolds": 5, "fold_column": "half"}])
+def test_two_folds_choose_a_penalty_and_give_a_value(client, spec, folds):
+    cv = ask(client, fit(client, spec | {"lambda1": None} | folds), "cv")
+    assert cv["nfolds"] == 2
+    assert cv["value"]["y"]["rule_minus_none"]["lower"] > 0
