@@ -17,6 +17,11 @@ def numbers(values: ArrayLike) -> Any:
     return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
 
 
+def capitalised(words: str) -> str:
+    """Words as a label. `str.capitalize` would lower the names among them."""
+    return words[:1].upper() + words[1:]
+
+
 class Series(Schema):
     """Values along x, drawn as a line or as points."""
 

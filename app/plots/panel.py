@@ -21,6 +21,7 @@ _CATEGORY_PITCH = 0.16
 _TICK_ROOM = 0.12
 _BAR_GAP, _BAR_WIDTH, _TALLEST_BAR = 0.14, 0.14, 3.2
 _LONGEST_UPRIGHT_NAME = 28
+_NARROWEST_WRAPPED_NAME = 1.1
 
 
 class Margins(NamedTuple):
@@ -101,8 +102,15 @@ class DrawnPanel:
         room = _TICK_ROOM + LINE_HEIGHT
         if axis.categories:
             self.axes.set_xlim(-0.5, len(axis.categories) - 0.5)
-            names = _category_ticks(drawn, axis.categories, length, _LONGEST_UPRIGHT_NAME)
-            if _widest(names) > length / len(names):
+            pitch = length / len(axis.categories)
+            wraps = pitch >= _NARROWEST_WRAPPED_NAME
+            most = text.LONGEST_NAME if wraps else _LONGEST_UPRIGHT_NAME
+            names = _category_ticks(drawn, axis.categories, length, most)
+            if wraps:
+                lines = [text.wrapped(name, pitch - _TICK_ROOM, SMALL_SIZE, 4) for name in names]
+                drawn.set_ticklabels(["\n".join(each) for each in lines])
+                room = _TICK_ROOM + LINE_HEIGHT * max(map(len, lines))
+            elif _widest(names) > length / len(names):
                 drawn.set_tick_params(labelrotation=90)
                 room = _widest(names)
         else:

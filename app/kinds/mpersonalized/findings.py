@@ -79,6 +79,7 @@ def _value_table(fit: "RuleModel", values: RuleValues) -> ReportTable:
     if values.value_by_study is not None:
         entries = [("all studies", entries[0][1]), *values.value_by_study.items()]
     lower = [outcome.name for outcome in layout.outcomes if not outcome.larger_is_better]
+    shares = [outcome.description for outcome in layout.outcomes if outcome.events is not None]
     smallest, largest = fit.propensity_range
     spread = f"{smallest:.3g}" + (f" to {largest:.3g}" if largest > smallest else "")
     return ReportTable(
@@ -107,6 +108,7 @@ def _value_table(fit: "RuleModel", values: RuleValues) -> ReportTable:
             for name, value in entries
         ],
         "Mean outcomes, with 95% intervals. "
+        + (f"A binary outcome's mean is the {', or the '.join(shares)}. " if shares else "")
         + (f"Smaller is better for {', '.join(lower)}. " if lower else "Larger is better. ")
         + f"The propensity ({spread}) is {_SOURCES[fit.propensity_source]}.",
     )

@@ -6,7 +6,19 @@ import numpy as np
 from scipy.special import stdtrit
 
 from app.kinds.mpersonalized.replies import RulePlotOptions
-from app.plots.data import Axis, Bars, Guide, Heatmap, Layer, Panel, Plot, Series, TopAxis, numbers
+from app.plots.data import (
+    Axis,
+    Bars,
+    Guide,
+    Heatmap,
+    Layer,
+    Panel,
+    Plot,
+    Series,
+    TopAxis,
+    capitalised,
+    numbers,
+)
 from app.problems import Problem, suggestion
 from solvers.arrays import Ints
 
@@ -14,7 +26,7 @@ if TYPE_CHECKING:
     from app.kinds.mpersonalized.fit import RuleModel
 
 _MOST_PANELS, _MOST_COLUMNS, _MOST_FEATURES = 12, 25, 30
-_POLICIES = ("the rule", "treat everyone", "treat no one")
+_POLICIES = ("The rule", "Treat everyone", "Treat no one")
 
 
 def interaction(fit: "RuleModel", options: RulePlotOptions) -> Plot:
@@ -25,8 +37,8 @@ def interaction(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     panels = [
         Panel(
             title=layout.task_names[k],
-            x=Axis(label="received", categories=arms),
-            y=Axis(label=layout.outcome_of(k).description),
+            x=Axis(label="Received", categories=arms),
+            y=Axis(label=capitalised(layout.outcome_of(k).description)),
             layers=[
                 Series(
                     type="line",
@@ -34,7 +46,7 @@ def interaction(fit: "RuleModel", options: RulePlotOptions) -> Plot:
                     x=[0.06 * advised - 0.03, 0.06 * advised + 0.97],
                     y=numbers(cells.mean[point, k, advised]),
                     y_error=numbers(margins[k, advised]),
-                    label=f"recommended {arm}",
+                    label=f"Recommended {arm}",
                 )
                 for advised, arm in enumerate(arms)
             ],
@@ -68,18 +80,18 @@ def coefficients(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     names = [fit.encoding.names[j] for j in fit.path.support[used]]
     if not names:
         names, effects = ["(no feature is used)"], np.zeros((len(rules), 1))
-    label = "benefit score per standard deviation"
+    label = "Benefit score per standard deviation"
     if len(rules) == 1:
         x, layer = Axis(label=label), Bars(values=effects[0].tolist())
         layers: list[Layer] = [layer]
     else:
-        x = Axis(label=fit.layout.noun, categories=[fit.rule_names[k] for k in rules])
+        x = Axis(label=fit.layout.noun.capitalize(), categories=[fit.rule_names[k] for k in rules])
         layers = [Heatmap(values=effects.T.tolist(), label=label, diverging=True)]
     treated = fit.layout.arms.names[1]
     return Plot(
         title="Coefficients" if fit.single_rule else f"Coefficients by {fit.layout.noun}",
         caption=f"Positive values favour arm '{treated}'. At {fit.named(point)}.{note}",
-        panels=[Panel(x=x, y=Axis(label="feature", categories=names), layers=layers)],
+        panels=[Panel(x=x, y=Axis(label="Feature", categories=names), layers=layers)],
     )
 
 
@@ -87,7 +99,7 @@ def cv(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     assert fit.curve is not None
     _refuse_rules(options, "The held-out loss is summed over all rules")
     point = fit.shown_point(options.penalty_index)
-    mark = "least loss" if point == fit.curve.best else f"point {point + 1}"
+    mark = "Least loss" if point == fit.curve.best else f"Point {point + 1}"
     two_way = min(fit.grid.lambda1.shape) > 1
     panel = (_loss_surface if two_way else _loss_curve)(fit, point, mark)
     bars = "" if two_way else " Bars are one standard error."
@@ -119,8 +131,8 @@ def value(fit: "RuleModel", options: RulePlotOptions) -> Plot:
             for policy, label in enumerate(_POLICIES)
         ]
         return Panel(
-            x=Axis(label=f"{outcome.description} ({better} is better)"),
-            y=Axis(label=layout.noun, categories=names),
+            x=Axis(label=f"{capitalised(outcome.description)} ({better} is better)"),
+            y=Axis(label=layout.noun.capitalize(), categories=names),
             layers=layers,
         )
 
@@ -131,7 +143,7 @@ def value(fit: "RuleModel", options: RulePlotOptions) -> Plot:
     else:
         names = [layout.task_names[k] for k in tasks]
         if layout.n_studies > 1:
-            tasks, names = [-1, *tasks], ["all studies", *names]
+            tasks, names = [-1, *tasks], ["All studies", *names]
         panels = [panel(tasks, names, 0)]
     return Plot(
         title="The rule's value against treating everyone and no one",
@@ -177,10 +189,10 @@ def _loss_curve(fit: "RuleModel", point: int, mark: str) -> Panel:
     mean, se = fit.curve.mean[order].tolist(), fit.curve.se[order].tolist()
     return Panel(
         x=Axis(label=name, log=x[0] > 0),
-        y=Axis(label="held-out loss"),
-        top=TopAxis(label="features used", x=x, counts=fit.n_features_used[order].tolist()),
+        y=Axis(label="Held-out loss"),
+        top=TopAxis(label="Features used", x=x, counts=fit.n_features_used[order].tolist()),
         layers=[
-            Series(type="points", x=x, y=mean, y_error=se, label="mean over the folds"),
+            Series(type="points", x=x, y=mean, y_error=se, label="Mean over the folds"),
             Guide(type="vertical", at=fit.tuning[name][point], label=mark),
         ],
     )
@@ -205,7 +217,7 @@ def _loss_surface(fit: "RuleModel", point: int, mark: str) -> Panel:
             # Rules with no features do so badly that they would leave the rest all one colour.
             Heatmap(
                 values=losses.tolist(),
-                label="held-out loss",
+                label="Held-out loss",
                 ceiling=ceiling if ceiling > losses.min() else None,
             ),
             Series(type="points", x=x, y=y, label=mark),

@@ -59,6 +59,7 @@ def long_names(count):
 CROWDED = {
     "panels": lambda: plot_of(*(curve(title=name) for name in long_names(7)), title=LONG * 3),
     "legend": lambda: plot_of(curve(long_names(40))),
+    "wrapped": lambda: plot_of(*[heatmap(long_names(2), ["a"])] * 4),
     "categories": lambda: plot_of(bars(long_names(160))),
     "heatmap": lambda: plot_of(heatmap(long_names(45), long_names(30)), bars(AWKWARD)),
 }
@@ -153,3 +154,11 @@ def test_ticks_have_the_digits_that_tell_them_apart():
 def test_matplotlib_waits_for_the_first_plot():
     code = "import sys, app.plots.render; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_few_long_names_along_the_bottom_are_wrapped_and_not_turned():
+    names = ["standard care with placebo twice daily", "standard care with the drug twice daily"]
+    figure = laid_out(plot_of(*[heatmap(names, ["a"])] * 4))
+    labels = figure.axes[0].get_xticklabels()
+    assert [label.get_text().replace("\n", " ") for label in labels] == names
+    assert not any(label.get_rotation() for label in labels)

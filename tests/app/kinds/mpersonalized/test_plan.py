@@ -172,6 +172,7 @@ def test_a_resolved_spec_resolves_to_itself(name):
 def test_each_outcome_can_name_its_own_event(client, spec):
     spec = spec | {
         "study": None,
+        "nfolds": 3,
         "response": ["cured", "fate", "y"],
         "larger_is_better": {"cured": True, "fate": False, "y": True},
     }
@@ -179,6 +180,7 @@ def test_each_outcome_can_name_its_own_event(client, spec):
     assert refusal["field"] == "event_level.fate"
     model = fit(client, spec | {"event_level": {"cured": "well", "fate": "dead", "y": 1}})
     assert model["warnings"] == ["`event_level` was ignored for 'y': not binary."]
+    assert "the share with fate = dead" in client.get(f"/v1/models/{model['id']}/report").text
     cured, fate, _ = scores(client, model).T
     assert np.corrcoef(cured, fate)[0, 1] > 0.95
 
