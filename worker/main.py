@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -60,6 +61,7 @@ def run(stop_when_stdin_closes: bool) -> None:
         include=["worker.tasks"],
         riata_capacity=capacity,
         riata_parent=os.getpid(),
+        riata_started=time.monotonic(),
         # polars and thread pools hang after a fork.
         worker_pool_start_method="spawn",
         # A busy worker leaves messages to idle ones.

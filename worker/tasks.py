@@ -6,6 +6,7 @@ import time
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import billiard
 from celery import current_app, shared_task, signals
 
 from app.broker import TASK
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Predictions come before fits when both want a core.
 _NICENESS = 5
+_SECONDS_BETWEEN_STARTS = 3
 
 
 @shared_task(name=TASK)
@@ -35,6 +37,10 @@ def _prepare_process(**_: Any) -> None:
     """The pool sends no task to this process until this returns."""
     threading.Thread(target=_exit_with, args=[current_app.conf.riata_parent], daemon=True).start()
     os.nice(_NICENESS)
+    if Settings().warm_up:
+        # One at a time, so that the API and the first fit have the cores at start-up.
+        turn = _SECONDS_BETWEEN_STARTS * min(billiard.current_process().index, 3)
+        time.sleep(max(0, current_app.conf.riata_started + turn - time.monotonic()))
     _runner()
 
 

@@ -65,10 +65,10 @@ def test_a_frozen_worker_that_wakes_late_changes_nothing(deployment):
     held = deployment.held_fit()
     worker = held.running().parent()
     frozen = [worker, *worker.children()]
-    with _no_write_in_progress(deployment):
-        signal_each(frozen, psutil.Process.suspend)
-        wait_until(lambda: all(process.status() == psutil.STATUS_STOPPED for process in frozen))
     try:
+        with _no_write_in_progress(deployment):
+            signal_each(frozen, psutil.Process.suspend)
+            wait_until(lambda: not any(map(_can_run, frozen)))
         other = deployment.start("worker") if deployment.mode == "embedded" else None
         held.running(attempt=2)
         held.release()
@@ -91,6 +91,12 @@ def test_a_fit_that_always_kills_its_process_fails_at_the_third_attempt(deployme
     assert "stopped 3 times" in model["error"]["detail"]
     assert len(deployment.logs("fit started", model["id"])) == model["attempt"] == 3
     deployment.assert_succeeds_once(submit(deployment.client, deployment.spec()))
+
+
+def _can_run(process):
+    """A child killed by an earlier test may be a zombie, and its parent caught replacing it."""
+    awake = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
+    return not has_ended(process) and process.status() in awake
 
 
 @contextmanager
