@@ -18,6 +18,8 @@ from benchmarks.options import ROOT
 # Long enough to compile every kernel on a busy machine.
 _SECONDS_TO_START = 300
 _SECONDS_TO_LOAD = 120
+# In a fit this short, first-call costs would show, so its first run does not count.
+_WARM_UP_SECONDS = 0.4
 # What a side may spend on repeating a fit that has a target, and one that has none.
 THOROUGH_SECONDS, BRIEF_SECONDS = 2.5, 0.4
 
@@ -129,6 +131,8 @@ def best_timing(
         so_far = min(first.values(), default=limit)
         with suppress(TimeoutError):
             first[count] = run(count, min(limit, so_far + 1))
+            if first[count] < _WARM_UP_SECONDS:
+                first[count] = run(count, limit)
         if not first or min(first.values()) > 2 * to_beat:
             break
     if not first:

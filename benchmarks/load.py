@@ -71,7 +71,8 @@ def latencies(call: Call, seconds: float = _SECONDS) -> list[float]:
     with closing(_Connection(call)) as connection:
 
         def timed_for(duration: float, fewest: int) -> list[float]:
-            times, end = [], time.perf_counter() + duration
+            times: list[float] = []
+            end = time.perf_counter() + duration
             while (started := time.perf_counter()) < end or len(times) < fewest:
                 connection.send()
                 connection.receive()

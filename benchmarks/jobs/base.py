@@ -43,7 +43,7 @@ class Job(ABC):
         return {}, {}
 
 
-def arrow_file(columns: Mapping[str, np.ndarray]) -> bytes:
+def arrow_file(columns: Mapping[str, np.ndarray | pl.Series]) -> bytes:
     pl.DataFrame(dict(columns)).write_ipc_stream(file := io.BytesIO())
     return file.getvalue()
 

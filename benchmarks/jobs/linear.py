@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from benchmarks.jobs.base import Job, arrow_file, numbered
 from benchmarks.objective import Solutions, mean_deviance, objectives
@@ -218,7 +219,7 @@ def _read_glmnet(file: Path, n_columns: int, width: int) -> Solutions:
 
 
 def _svmlight_file(table: Workload) -> bytes:
-    entries = table.x.tocsr().tocoo()
+    entries = csr_array(table.x).tocoo()
     cells = pl.DataFrame({"row": entries.row, "index": entries.col + 1, "value": entries.data})
     lines = cells.group_by("row").agg(pl.format("{}:{}", "index", "value").str.join(" ").alias("x"))
     labels = (

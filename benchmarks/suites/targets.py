@@ -55,8 +55,8 @@ _SECONDS_BETWEEN_SAMPLES = 0.002
 _MEMORY_FIT_LIMIT = 90
 
 
-def _net(name: str, **options: float) -> Callable[[int], LinearJob]:
-    return partial(NetJob.simulated, SHAPES[name], **options)
+def _net(name: str, lambda_min_ratio: float | None = None) -> Callable[[int], LinearJob]:
+    return partial(NetJob.simulated, SHAPES[name], lambda_min_ratio=lambda_min_ratio)
 
 
 def _pretrained(name: str) -> Callable[[int], LinearJob]:
@@ -114,7 +114,7 @@ ROWS = [
         fit_row(
             "elastic net",
             f"{name}, `lambda_min_ratio` {ratio}",
-            Case(_net(name, lambda_min_ratio=ratio), _NET_TARGETS[name]),
+            Case(_net(name, ratio), _NET_TARGETS[name]),
         )
         for name, ratio in _SQUARE_RATIOS.items()
     ),

@@ -125,8 +125,8 @@ def _real_net(run: Run, name: str, seed: int) -> Job:
     table = pl.read_csv(run.real_table(name)).drop(unused).drop_nulls()
     if family != "gaussian":
         table = table.with_columns(pl.col(response[-1]).rank("dense") - 1)
-    x = table.drop(response).to_dummies(pl.selectors.string(), drop_first=True)
-    x, y = (part.cast(pl.Float64).to_numpy(order="fortran") for part in (x, table[response]))
+    features = table.drop(response).to_dummies(pl.selectors.string(), drop_first=True)
+    x, y = (part.cast(pl.Float64).to_numpy(order="fortran") for part in (features, table[response]))
     return NetJob(Workload(family, x, y, np.zeros(len(y), np.int64)), seed)
 
 

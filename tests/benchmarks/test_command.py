@@ -28,6 +28,11 @@ def test_timing_is_the_median_on_the_better_number_of_cores():
     assert best_timing(side({2: [2], 1: [1, 3, 1.5]}, []), EFFORT, 9) == Timing(1.5, 1, 3)
 
 
+def test_a_short_first_run_is_only_a_warm_up():
+    timing = best_timing(side({2: [0.3, 0.1, 0.1, 0.1], 1: [0.2, 0.2]}, []), EFFORT, 9)
+    assert timing == Timing(0.1, 2, 3)
+
+
 def test_a_slow_side_runs_once():
     calls = []
     assert best_timing(side({1: [7]}, calls), EFFORT, 9, (1, 2), to_beat=3) == Timing(7, 1, 1)
