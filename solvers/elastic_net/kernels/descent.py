@@ -149,7 +149,7 @@ def _trust(penalty: Penalty, state: State) -> float:
         stale = state.has_ridge and state.factored_lam > state.lam
         return max(state.lam / state.factored_lam, 0.1) if stale else 1.0
     # The diagonal knows nothing of correlations.
-    return 0.75 if penalty.block > 1 else 0.5 * min(state.step_scale, 1.0)
+    return 0.5 * (1.0 if penalty.block > 1 else min(state.step_scale, 1.0))
 
 
 @inner_kernel

@@ -217,5 +217,7 @@ def forecast_working_set(
         v = point.members[at]
         beta, previous = point.beta[v], trace.recent_betas[before, v]
         drift = near * (beta - previous) + far * (previous - trace.recent_betas[earlier, v])
-        step.drift[at] = drift if beta != 0 else 0.0
+        # An unpenalised column may separate the outcome. Nothing would then check its drift.
+        unchecked = state.may_separate and penalty.lasso[v] + penalty.ridge[v] == 0
+        step.drift[at] = drift if beta != 0 and not unchecked else 0.0
     state.predicting = near != 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from solvers.compiled import inner_kernel
-from solvers.elastic_net.kernels.families import differentiate
+from solvers.elastic_net.kernels.families import GAUSSIAN, differentiate
 from solvers.elastic_net.kernels.objective import update_gradient, update_loss
 from solvers.elastic_net.kernels.products import column_products
 from solvers.elastic_net.kernels.screening import (
@@ -128,8 +128,10 @@ def start_unpenalised(
             free = state.stage != INTERCEPTS and penalty.lasso[v] + penalty.ridge[v] == 0
             if penalty.allowed[v] and (j >= design.n_features or free or chosen[j]):
                 enlist(penalty, point, v, state)
-    if state.stage == UNPENALISED and state.size == size:
-        return
+    if state.stage == UNPENALISED:
+        if state.size == size:
+            return
+        state.may_separate = response.family != GAUSSIAN
     for v in range(len(point.beta)):
         point.beta[v] = point.beta[v] if point.seat[v] >= 0 else 0.0
 

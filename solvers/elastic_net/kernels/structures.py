@@ -187,6 +187,7 @@ STATE = np.dtype(
         ("null_deviance", np.float64),
         ("loss_at_zero", np.float64),
         ("has_ridge", np.bool_),
+        ("may_separate", np.bool_),
         ("screening", np.bool_),  # coarse products still spare enough exact ones
         ("rough", np.bool_),  # gradients outside the working set are coarse
         # When to stop.

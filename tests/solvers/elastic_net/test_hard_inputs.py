@@ -241,3 +241,14 @@ def test_shrunk_groups_converge_on_wide_data():
     groups = np.where(outcome.y[:, 0], np.arange(15) % 2, np.arange(15) % 3)
     rows = prepare(x, settings_for("multinomial", nlambda=30), groups=groups)
     assert solve(rows, [Problem(outcome)])[0].converged
+
+
+@pytest.mark.parametrize("variant", ["binomial", "poisson", "cox"])
+def test_an_unpenalised_column_that_separates_does_not_run_away(variant):
+    x, outcome = simulate(variant, 150, 3)
+    x[:, 2], y = np.arange(150) < 12, outcome.y.copy()
+    y[:12, -1] = 0
+    factors = np.array([1.0, 1.0, 0.0])
+    result = fit(x, Outcome(variant, y), Settings(variant), penalty_factors=factors)
+    assert result.converged
+    assert -35 < result.path.coefficients[-1, 2, 0] < -5
