@@ -80,25 +80,21 @@ class Encoding(DesignColumns):
                 raise Problem(f"Column '{name}' must hold numbers, not text.", column=name)
         if self.missing_codes:
             self._refuse_missing_codes(rows, [*self.encoded, *needed])
-        codes = {name: self._codes(rows, name, options) for name in self.levels}
+        codes = {name: self._codes(rows, name, options, needs) for name in self.levels}
         sparse = (
             not dense
             and (table.is_sparse or self.is_mostly_zeros)
             and table.n_rows * self.width > _MOST_SMALL_CELLS
         )
         x = self.matrix(rows, codes, sparse)
-        blanks = blank_rows(table, needs)
         if np.isfinite(x.data if sparse else x).all():
-            return self._complete(table, x, blanks)
+            return self._complete(table, x, blank_rows(table, needs))
         for name in self.encoded:
             if name not in self.levels and table.positions[name] < table.n_dense:
                 rows.numbers(name, blank_ok=True)  # Refuses infinity.
-        if self.missing != "impute":
-            dense_features = [n for n in self.encoded if table.positions[n] < table.n_dense]
-            blanks |= blank_rows(table, dense_features)
         if fill and self.fills is not None and has_missing(x):
             x = filled(x, self.fills)
-        return self._complete(table, x, blanks)
+        return self._complete(table, x, self._blanks(table, needs))
 
     def rows_to_assess(
         self,
@@ -148,14 +144,25 @@ class Encoding(DesignColumns):
         for j in np.flatnonzero(is_code.any(axis=0)):
             rows.refuse(names[j], is_code[:, j], rule)
 
-    def _codes(self, rows: Rows, name: str, options: EncodingOptions) -> Ints:
+    def _codes(
+        self, rows: Rows, name: str, options: EncodingOptions, needs: Sequence[Need]
+    ) -> Ints:
         levels = self.levels[name]
         codes = rows.codes(name, levels, unseen_ok=True, blank_ok=True)
         if options.unseen_category == "error" and codes.min(initial=0) < 0:
             unseen = (codes < 0) & ~np.isnan(rows.table.column(name))
+            # Training never saw the categories of the rows it dropped, and these get no answer.
+            for blank in self._blanks(rows.table, needs).values():
+                unseen &= ~blank
             advice = " To treat it as missing, add the query option `unseen_category=missing`."
             rows.refuse_unseen(name, levels, unseen, advice)
         return codes
+
+    def _blanks(self, table: Table, needs: Sequence[Need]) -> dict[str, Bools]:
+        """By column, the rows that lack a value which cannot be filled."""
+        features = [] if self.missing == "impute" else self.encoded
+        dense_features = [name for name in features if table.positions[name] < table.n_dense]
+        return blank_rows(table, [*needs, *dense_features])
 
     def _complete(self, table: Table, x: Matrix, blanks: Mapping[str, Bools]) -> PostedRows:
         if not blanks:

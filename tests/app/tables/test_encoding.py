@@ -118,3 +118,10 @@ def test_a_tampered_encoding_does_not_load(change):
     tampered = trained()[0].model_copy(update=change).to_bytes()
     with pytest.raises(ValueError, match="validation error"):
         Encoding.from_bytes(tampered)
+
+
+def test_a_category_that_only_a_dropped_row_has_does_not_refuse_the_training_table():
+    text = TEXT + "5,,rare,4\n"
+    encoding, _ = trained(text, missing="drop")
+    assert encoding.rows(read(text), PLAIN).kept.tolist() == [0, 1, 2, 3]
+    assert "'rare'" in refusal(encoding.rows, read([{"age": 1, "site": "rare"}]), PLAIN).detail
