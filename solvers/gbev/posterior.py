@@ -26,6 +26,11 @@ class Mixture:
     covariates: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     slopes: Floats = field(default_factory=lambda: np.zeros((0, 0)))
 
+    def moments(self) -> tuple[Floats, Floats]:
+        """Each column's mean and variance, with the covariates at zero."""
+        mean = self.p_comp @ self.mu
+        return mean, self.p_comp @ (np.einsum("kjj->kj", self.sigma_x) + (self.mu - mean) ** 2)
+
 
 @dataclass(frozen=True)
 class Posterior:

@@ -52,7 +52,7 @@ def noise_of(model: GbevErrorModel) -> Noise:
         names, groups = model.columns, [[name] for name in model.columns]
         noise = Noise(source="given", names=names, measured_in=groups, true_in=names)
     named = [name for group in groups for name in group]
-    named += noise.true_in if noise.source != "given" else []
+    named += noise.true_columns
     name, count = Counter(named).most_common(1)[0]
     if count > 1:
         raise _refusal(columns_field(noise).partition(".")[2], f"names '{name}' more than once")
@@ -66,7 +66,7 @@ def columns_field(noise: Noise) -> str:
 
 def check_errors(model: GbevErrorModel, noise: Noise, rows: Rows, weights: Floats) -> CheckedErrors:
     """Read the noisy columns of `rows`, and find or check the covariance of their errors."""
-    truths = noise.true_in if noise.source == "validation" else []
+    truths = noise.true_columns if noise.source == "validation" else []
     for name in [*noise.feature_of, *truths]:
         too_large = np.abs(rows.numbers(name, blank_ok=True)) > _LARGEST_VALUE
         rows.refuse(name, too_large, f"Measurements must be under {_LARGEST_VALUE:g}.")
@@ -84,17 +84,18 @@ def check_errors(model: GbevErrorModel, noise: Noise, rows: Rows, weights: Float
     else:
         field = "sigma_me"
         sigma_me = _covariance(model.sigma_me or [], len(noise.names), field)
-    _check_below_observed(noise, measured, sigma_me, weights, field)
-    return CheckedErrors(noise, measured, sigma_me, _given_mixture(model, sigma_me), warnings)
-
-
-def _check_below_observed(
-    noise: Noise, measured: Measurements, sigma_me: Floats, weights: Floats, field: str
-) -> None:
-    centred = measured.values - np.average(measured.values, axis=0, weights=weights)
-    observed = np.average(centred**2, axis=0, weights=weights)
+    mean = np.average(measured.values, axis=0, weights=weights)
+    observed = np.average((measured.values - mean) ** 2, axis=0, weights=weights)
     shares = np.einsum("gjj->gj", measured.error_shares)[measured.pattern]
     error = np.diag(sigma_me) * np.average(shares, axis=0, weights=weights)
+    _check_below_observed(noise, error, observed, field)
+    mixture = _given_mixture(model, sigma_me)
+    if mixture is not None:
+        warnings += _misfits(noise, mixture, error, mean, observed, rows.n_rows)
+    return CheckedErrors(noise, measured, sigma_me, mixture, warnings)
+
+
+def _check_below_observed(noise: Noise, error: Floats, observed: Floats, field: str) -> None:
     for name, variance, most in zip(noise.names, error, observed, strict=True):
         if variance > 0 and variance >= most:
             advice = (
@@ -130,6 +131,24 @@ def _given_mixture(model: GbevErrorModel, sigma_me: Floats) -> Mixture | None:
     if min(_least_correlation_root(matrix) for matrix in sigma_x) < _ROUNDING:
         raise _refusal("sigma_x", "must be positive definite: true values vary in every direction")
     return Mixture(shares / shares.sum(), np.array(model.mu), sigma_x)
+
+
+def _misfits(
+    noise: Noise, mixture: Mixture, error: Floats, mean: Floats, variance: Floats, n_rows: int
+) -> list[str]:
+    """Measurements are pulled towards a given mixture, so a wrong one shifts the whole curve."""
+    centre, spread = mixture.moments()
+    implied = spread + error
+    # In standard deviations: enough to matter, and more than chance would give.
+    slack = max(0.4, 4 / np.sqrt(n_rows))
+    moved = np.abs(mean - centre) > slack * np.sqrt(implied)
+    stretched = np.maximum(variance, implied) > np.exp(2 * slack) * np.minimum(variance, implied)
+    return [
+        f"`mu` and `sigma_x` imply that '{noise.names[j]}' is measured with mean {centre[j]:.3g} "
+        f"and variance {implied[j]:.3g}, but it has {mean[j]:.3g} and {variance[j]:.3g}. A wrong "
+        "mixture distorts the curve: correct it, or leave it out to have it estimated."
+        for j in np.flatnonzero((moved | stretched) & (error > 0))
+    ]
 
 
 def _covariance(rows: list[list[float]], d: int, field: str) -> Floats:

@@ -42,6 +42,14 @@ class Noise(Stored):
         pairs = zip(self.names, self.measured_in, strict=True)
         return {column: name for name, columns in pairs for column in columns}
 
+    @cached_property
+    def true_columns(self) -> list[str]:
+        """The names of true values, but for those that go by the name of their own measurement."""
+        if self.source == "validation":
+            return self.true_in
+        pairs = zip(self.true_in, self.measured_in, strict=True)
+        return [truth for truth, columns in pairs if truth not in columns]
+
     def needs(self, table: Table, true: bool) -> list[list[str]]:
         """For each feature, the columns to read from posted rows.
 

@@ -22,8 +22,9 @@ from app.kinds.gbev.terms import (
     importance_shares,
     terms_of,
 )
-from app.problems import Problem
+from app.problems import Problem, listed
 from app.tables.labels import Levels
+from app.tables.roles import response_columns
 from app.tables.rows import Rows, require_columns
 from app.tables.table import Table
 from app.tables.training import TrainingRows
@@ -38,6 +39,8 @@ from solvers.progress import Progress
 _STORED_CURVES = 12
 _STORED_SURFACE_FEATURES = 3
 _LARGEST_RESPONSE = 1e100
+# The variance that true values keep beside the exact features, as a share of the error's.
+_LEAST_OWN_VARIANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -59,12 +62,13 @@ class _Inputs:
 def plan(spec: GbevSpec, table: Table, find_model: ModelFinder) -> Plan:
     noise = noise_of(spec.error_model)
     rows = _training_rows(spec, table, noise)
-    if not isinstance(rows.response, str):
+    response, *others = response_columns(rows.response)
+    if others:
         raise Problem("`response` must be one column.", field="response")
     counted = np.flatnonzero(rows.weights)
     used = Rows(table, rows.row_numbers[counted] - 1)
-    method = spec.method or _method_for(spec, used, rows.response)
-    y, classes = _response(spec, method, used, rows.response)
+    method = spec.method or _method_for(spec, used, response)
+    y, classes = _response(spec, method, used, response)
     errors = check_errors(spec.error_model, noise, used, rows.weights[counted])
     settings = _settings(spec, method, y, len(terms_of(rows.columns, noise)))
     folds = _folds(spec, rows, counted, y if classes else None)
@@ -78,7 +82,7 @@ def plan(spec: GbevSpec, table: Table, find_model: ModelFinder) -> Plan:
     resolved = rows.resolved | asdict(settings)
     spec = spec.model_copy(update=resolved | ({"nfolds": n_folds} if spec.fold_column else {}))
     sizes = used.n_rows, len(noise.names), rows.columns.width, n_folds
-    inputs = _Inputs(spec, rows, counted, used, rows.response, y, classes, errors, settings, folds)
+    inputs = _Inputs(spec, rows, counted, used, response, y, classes, errors, settings, folds)
     return Plan(
         spec, peak_bytes(*sizes, rows.n_filled > 0, settings), partial(_run, inputs), warnings
     )
@@ -91,12 +95,13 @@ def _training_rows(spec: GbevSpec, table: Table, noise: Noise) -> TrainingRows:
         for name in noise.feature_of.keys() & getattr(spec, listing):
             detail = f"Column '{name}' is in `{field}`, so it cannot also be in `{listing}`."
             raise Problem(detail, field=listing, column=name)
-    truths = noise.true_in if noise.source == "validation" else []
+    truths = noise.true_columns
     if noise.source == "replicates":
         # A column that bears the true quantity's name must not slip in as an exact feature.
-        truths = [name for name in noise.names if name in table.positions]
+        truths = [name for name in truths if name in table.positions]
         if spec.features is not None:
-            columns = dict(zip(noise.names, noise.measured_in, strict=True))
+            pairs = zip(noise.names, noise.measured_in, strict=True)
+            columns = {name: own for name, own in pairs if name not in own}
             features = [each for name in spec.features for each in columns.get(name, [name])]
             spec = spec.model_copy(update={"features": features})
     rows = TrainingRows(
@@ -201,7 +206,7 @@ def _run(inputs: _Inputs, progress: Progress) -> Outcome:
         n_filled=rows.n_filled,
     )
     record = GbevRecord(background=background, held_out=_held_out(inputs, boosted))
-    return Outcome(fit, record, _cautions(boosted, inputs.settings))
+    return Outcome(fit, record, [*_cautions(boosted, inputs.settings), *_entangled(fit)])
 
 
 def _stored_dependences(
@@ -219,12 +224,10 @@ def _stored_dependences(
 def _held_out(inputs: _Inputs, boosted: Boosted) -> HeldOut | None:
     if inputs.folds is None or boosted.held_out is None:
         return None
-    column = inputs.spec.fold_column
-    numbered = Levels(names=[str(fold + 1) for fold in range(inputs.spec.nfolds)], type="number")
     return HeldOut(
         row_numbers=inputs.used.row_numbers,
         folds=inputs.folds,
-        fold_labels=inputs.rows.labels(column)[1] if column else numbered,
+        fold_labels=inputs.rows.fold_labels(inputs.spec.nfolds),
         predictions=boosted.held_out,
     )
 
@@ -248,3 +251,17 @@ def _cautions(boosted: Boosted, settings: Settings) -> list[str]:
             f"last. Leave `nboost` unset, or predict with `last_tree={cv.best_round}`."
         )
     return cautions
+
+
+def _entangled(fit: GbevFit) -> list[str]:
+    """A column computed from a measurement shares its error, and so is not exact."""
+    mixture = fit.model.mixture
+    covariates = [fit.encoding.names[j] for j in mixture.covariates]
+    explained = mixture.moments()[1] < _LEAST_OWN_VARIANCE * np.diag(fit.model.sigma_me)
+    return [
+        f"Beside {listed(covariates)}, next to nothing of '{fit.noise.names[j]}' is left but "
+        "error, so their effects cannot be told apart. Leave out any feature that was computed "
+        "from it, or check the error variance."
+        for j in np.flatnonzero(explained)
+        if covariates
+    ]

@@ -6,7 +6,18 @@ import numpy as np
 
 from app.kinds.gbev.replies import GbevPlotOptions
 from app.kinds.gbev.terms import Dependence, Term
-from app.plots.data import Axis, Bars, Guide, Heatmap, Layer, Panel, Plot, Series, numbers
+from app.plots.data import (
+    Axis,
+    Bars,
+    Guide,
+    Heatmap,
+    Layer,
+    Panel,
+    Plot,
+    Series,
+    capitalised,
+    numbers,
+)
 from app.problems import Problem, listed
 from solvers.arrays import Floats, Ints
 
@@ -51,13 +62,15 @@ def plot(fit: "GbevFit", name: str, options: GbevPlotOptions) -> Plot:
 
 
 def _loss(fit: "GbevFit") -> Plot:
-    layers: list[Layer] = [_by_round(fit.rounds, fit.loss, "training")]
+    layers: list[Layer] = [_by_round(fit.rounds, fit.loss, "Training")]
     caption = "Each row is predicted from its measurements, so noise keeps the loss above zero."
+    if fit.noise.source == "validation":
+        caption += " Validation rows are predicted from their true values."
     if fit.cv is not None:
-        layers.append(_by_round(fit.cv.rounds, fit.cv.mean, "cross-validated"))
+        layers.append(_by_round(fit.cv.rounds, fit.cv.mean, "Cross-validated"))
         best = fit.cv.best_round
-        layers.append(Guide(type="vertical", at=best, label=f"best round, {best:,}"))
-    x, y = Axis(label="trees", log=True), Axis(label=MEASURE_NAMES[fit.measure])
+        layers.append(Guide(type="vertical", at=best, label=f"Best round, {best:,}"))
+    x, y = Axis(label="Trees", log=True), Axis(label=capitalised(MEASURE_NAMES[fit.measure]))
     return Plot(title="Loss by round", caption=caption, panels=[Panel(x=x, y=y, layers=layers)])
 
 
@@ -70,8 +83,8 @@ def _by_round(rounds: Ints, loss: Floats, label: str) -> Series:
 def _importance(fit: "GbevFit") -> Plot:
     shown, count = list(fit.importance)[:_MOST_BARS], len(fit.importance)
     panel = Panel(
-        x=Axis(label="share of the fall in training loss"),
-        y=Axis(label="feature", categories=shown),
+        x=Axis(label="Share of the fall in training loss"),
+        y=Axis(label="Feature", categories=shown),
         layers=[Bars(values=[fit.importance[name] for name in shown])],
     )
     caption = (
@@ -86,8 +99,8 @@ def _curves(fit: "GbevFit", curves: list[Dependence]) -> Plot:
         term = fit.terms[curve.features[0]]
         axis, kept = _axis(term, curve.grids[0], curve.values)
         cut_down |= len(kept) < len(curve.values)
-        values, outcome = numbers(curve.values[kept]), Axis(label=fit.outcome)
-        label = "measured with error" if term.noisy else "exact"
+        values, outcome = numbers(curve.values[kept]), Axis(label=capitalised(fit.outcome))
+        label = "Measured with error" if term.noisy else "Exact"
         if term.levels is None:
             style = "line" if len(kept) > 1 else "points"
             series = Series(type=style, x=numbers(curve.grids[0]), y=values, label=label)
@@ -112,7 +125,7 @@ def _surface(fit: "GbevFit", surface: Dependence) -> Plot:
         values=numbers(surface.values.T[np.ix_(rows, columns)]),
         x=None if across.levels else surface.grids[0].tolist(),
         y=None if up.levels else surface.grids[1].tolist(),
-        label=fit.outcome,
+        label=capitalised(fit.outcome),
     )
     return Plot(
         title="Partial dependence on two features",
@@ -125,7 +138,7 @@ def _axis(term: Term, grid: Floats, effects: Floats) -> tuple[Axis, Ints]:
     """The axis, and the grid points to draw: of many categories, the lowest and the highest."""
     kept = np.arange(len(grid))
     if term.levels is None:
-        return Axis(label=f"true {term.name}" if term.noisy else term.name), kept
+        return Axis(label=f"True {term.name}" if term.noisy else term.name), kept
     if len(kept) > _MOST_LEVELS:
         ranked = np.argsort(-effects, kind="stable")
         kept = np.concatenate([ranked[: _MOST_LEVELS // 2], ranked[-_MOST_LEVELS // 2 :]])

@@ -79,11 +79,12 @@ def plan(spec: RuleSpec, table: Table, find_model: ModelFinder) -> Plan:
         record = None
         if folds is not None and result.held_out_scores is not None:
             back = np.argsort(order)
-            codes, labels = _fold_labels(rows, spec, folds, order)
+            # Leaving rows out may have emptied a given fold, which keeps its label.
+            codes = folds if spec.fold_column is None else rows.labels(spec.fold_column)[0][order]
             record = RuleRecord(
                 row_numbers=rows.row_numbers[order[back]],
                 folds=codes[back],
-                fold_labels=labels,
+                fold_labels=rows.fold_labels(int(folds.max()) + 1),
                 scores=result.held_out_scores[back],
             )
         return Outcome(model, record, cautions.after_fitting(spec, model, result.propensity))
@@ -202,16 +203,6 @@ def _folds(rows: TrainingRows, spec: RuleSpec, trial: Trial, order: Ints) -> Int
         )
     check_folds(trial, folds, spec.single_rule)
     return folds
-
-
-def _fold_labels(
-    rows: TrainingRows, spec: RuleSpec, folds: Ints, order: Ints
-) -> tuple[Ints, Levels]:
-    """The folds as users know them: their own column's labels, or numbers from 1."""
-    if spec.fold_column is None:
-        return folds, Levels(names=[str(k + 1) for k in range(folds.max() + 1)], type="number")
-    codes, labels = rows.labels(spec.fold_column)
-    return codes[order], labels
 
 
 def _resolved_layout(layout: Layout) -> dict[str, Any]:

@@ -281,3 +281,38 @@ def test_a_bad_spec_names_its_field(client, mixed, changes, field):
 def test_a_poor_fit_says_so(client, mixed, changes, words):
     model = fit(client, spec_for(mixed["spec"]["dataset"], **changes))
     assert [words in warning for warning in model["warnings"]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("mu", "variance", "warned"), [(0, 1.5, False), (10, 1.5, True), (0, 0.1, True)]
+)
+def test_a_given_mixture_that_contradicts_the_data_is_warned_of(
+    client, mixed, mu, variance, warned
+):
+    errors = {"columns": ["a"], "sigma_me": [[0.25]], "mu": [[mu]], "sigma_x": [[[variance]]]}
+    model = fit(client, spec_for(mixed["spec"]["dataset"], error_model=errors, nboost=5, nfolds=0))
+    assert ["wrong mixture" in warning for warning in model["warnings"]] == [True] * warned
+
+
+def test_an_exact_feature_computed_from_a_noisy_one_is_warned_of(client):
+    columns = mixed_columns()
+    dataset = upload(client, columns | {"a_rounded": columns["a"].round()})
+    (warning,) = fit(client, spec_for(dataset, nboost=5, nfolds=0))["warnings"]
+    assert "'a_rounded', next to nothing of 'a'" in warning
+
+
+def test_a_quantity_may_go_by_the_name_of_its_first_replicate(client):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(200)
+    first, second = x + 0.5 * rng.standard_normal((2, 200))
+    dataset = upload(client, {"y": x, "sbp": first, "sbp2": second})
+    answers = []
+    for name in ("sbp", "true sbp"):
+        errors = {"replicates": {name: ["sbp", "sbp2"]}}
+        model = fit(client, spec_for(dataset, response=["y"], features=[name], error_model=errors))
+        assert fit(client, model["spec"])["spec"]["features"] == ["sbp", "sbp2"]
+        answers.append(
+            predicted(client, model, [{"sbp": 1, "sbp2": 0}])
+            + predicted(client, model, [{name: 1}], inputs="true")
+        )
+    assert answers[0] == answers[1]
