@@ -35,9 +35,11 @@ def findings_of(fit: "RuleModel") -> Findings:
 def _headline(fit: "RuleModel", values: RuleValues) -> str:
     outcomes = fit.layout.outcomes
     better = [_beats_both(values.value[o.name], o.larger_is_better) for o in outcomes]
+    # The vote of several rules is another policy, whose value is not estimated.
+    rule = f"each {fit.layout.noun}'s own rule" if len(fit.rule_names) > 1 else "the rule"
     if len(outcomes) > 1:
         return (
-            "On held-out rows, following the rule is clearly better than both treating everyone "
+            f"On held-out rows, following {rule} is clearly better than both treating everyone "
             f"and treating no one for {sum(better)} of {len(outcomes)} outcomes."
         )
     value = values.value[outcomes[0].name]
@@ -46,7 +48,7 @@ def _headline(fit: "RuleModel", values: RuleValues) -> str:
     )
     verdict = "clearly better than both" if better[0] else "not clearly better than both"
     return (
-        f"Following the rule gives a held-out {outcomes[0].description} of "
+        f"Following {rule} gives a held-out {outcomes[0].description} of "
         f"{_with_interval(value.rule)}, against {everyone} for treating "
         f"everyone and {no_one} for treating no one: {verdict}."
     )

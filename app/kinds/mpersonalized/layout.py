@@ -132,7 +132,7 @@ def read_layout(rows: TrainingRows, spec: RuleSpec) -> Layout:
         raise Problem(detail, field="larger_is_better", column=lacking[0])
     types: dict[str, OutcomeType] = _by_outcome(spec.outcome_type or {}, names, "outcome_type")
     given = spec.event_level
-    events = {} if given is None else _by_outcome(given, names, "event_level")
+    events: dict[str, Label] = _by_outcome({} if given is None else given, names, "event_level")
     shared = len(names) > 1 and not isinstance(given, dict)
     outcomes = [
         OutcomeColumn(

@@ -188,6 +188,7 @@ def test_the_report_leads_with_the_value(client, models):
     report = client.get(f"/v1/models/{models['studies']['id']}/report").text
     assert f"{models['studies']['summary']['value']['y']['rule']['estimate']:.2f} (" in report
     assert ": clearly better than both" in report
+    assert "s own rule gives" in report
 
 
 def test_interaction_bars_are_t_intervals(client, models):
