@@ -5,6 +5,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from fastapi import Request
+from starlette.concurrency import run_in_threadpool
 
 from app.api.context import context, view
 from app.problems import Problem
@@ -13,7 +14,7 @@ DOCS_FILES = "/docs/files"
 PUBLIC_PATHS = frozenset({"/", "/docs", "/openapi.json", "/healthz"})
 
 
-def check_access(request: Request) -> None:
+async def check_access(request: Request) -> None:
     path = request.scope["path"]
     is_public = path in PUBLIC_PATHS or path.startswith(f"{DOCS_FILES}/")
     on_loopback = context(request).settings.on_loopback
@@ -21,6 +22,9 @@ def check_access(request: Request) -> None:
     # Liveness must not depend on the database, which holds the keys.
     if is_public and (not on_loopback or _names_this_machine(host)):
         return
+    if context(request).settings.database_url:
+        # A database server can hang, which must not stop the event loop and liveness with it.
+        await run_in_threadpool(view, request)
     if on_loopback and not view(request).keys.any_made:
         _require_local_caller(request, host)
     elif not is_public:

@@ -47,7 +47,7 @@ class Gateway:
             await send(message)
 
         try:
-            check_access(request)
+            await check_access(request)
             if "\0" in scope["path"] or b"%00" in scope["query_string"]:
                 raise Problem("A URL cannot hold a NUL character.")
             await self._app(scope, receive, send_labelled)

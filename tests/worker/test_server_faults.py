@@ -6,11 +6,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import httpx
 import numpy as np
+import psutil
 import pytest
 
 from tests.harness import finished, submit, upload, wait_until
 from tests.harness.deployments import Deployment, small_table
+from tests.harness.processes import signal_each
 
 
 @pytest.mark.parametrize("fault", ["stopped", "frozen"])
@@ -67,6 +70,18 @@ def test_a_restart_of_postgresql_loses_no_fit_and_no_work(team):
     finally:
         team.postgresql.start()
     assert team.assert_succeeds_once(ends_meanwhile.id)["attempt"] == 1
+    team.assert_succeeds_once(submit(team.client, team.spec()))
+
+
+def test_a_frozen_postgresql_leaves_the_api_alive(team):
+    server = [team.postgresql.process, *team.postgresql.process.children()]
+    signal_each(server, psutil.Process.suspend)
+    try:
+        with pytest.raises(httpx.ReadTimeout):
+            team.client.get("/v1/models/any/coef", timeout=1)
+        assert team.client.get("/healthz", timeout=10).status_code == 200
+    finally:
+        signal_each(server, psutil.Process.resume)
     team.assert_succeeds_once(submit(team.client, team.spec()))
 
 
