@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 
-from app.kinds.elastic_net.spec import ElasticNetSpec
+from app.kinds.elastic_net.inputs import Inputs
+from app.kinds.elastic_net.spec import ElasticNetSpec, PenalisedSpec
+from app.kinds.elastic_net.unbounded import FittedRows, unbounded_warning
+from app.tables.training import TrainingRows
+from solvers.arrays import Floats, Matrix
 from solvers.elastic_net import Result
 
 _SEPARATED = 0.999
@@ -10,6 +14,38 @@ _SEPARATED = 0.999
 
 def cautions(spec: ElasticNetSpec, result: Result) -> list[str]:
     return [*_about_path(spec, result), *_about_cv(spec, result)]
+
+
+def not_converged(spec: PenalisedSpec, where: str) -> str:
+    text = f"The fit did not converge {where}, so those results are approximate."
+    lambdas = spec.lambda_ if isinstance(spec.lambda_, list) else [spec.lambda_]
+    unpenalised = spec.relax or 0 in [*spec.penalty_factor.values(), *lambdas]
+    if unpenalised and spec.family not in ("gaussian", "mgaussian"):
+        return (
+            f"{text} Without a penalty, a finite fit may not exist when there are few rows or "
+            "events for each feature. Penalise more, or else raise `max_iter`."
+        )
+    return f"{text} Raise `max_iter` or `tolerance`, or use larger lambdas."
+
+
+def about_unbounded(
+    result: Result, x: Matrix, rows: TrainingRows, inputs: Inputs, offset: Floats | None
+) -> Iterator[str]:
+    """Looks at the path's end, and then at the refit that `relax` chose."""
+    path, curve, factors = result.path, result.curve, inputs.penalty_factors
+    points = [(path.lambdas[-1], 1.0, "" if path.lambdas[-1] else " at lambda = 0")]
+    if curve and curve.best.gamma < 1:
+        points.append((curve.best.lambda_, 0.0, " in the unpenalised refit of `relax`"))
+    for s, gamma, where in points:
+        penalised = bool(s and gamma)
+        if penalised and factors.all():
+            continue
+        model = path.at(s, gamma)
+        eta = model.link(x) + (0 if offset is None else offset)
+        fitted = FittedRows(x, inputs.outcome, rows.weights, eta, inputs.settings, factors)
+        if len(columns := fitted.unbounded(model.columns, model.values, penalised)):
+            yield unbounded_warning([rows.columns.names[j] for j in columns], where)
+            return
 
 
 def _about_path(spec: ElasticNetSpec, result: Result) -> Iterator[str]:
@@ -22,14 +58,12 @@ def _about_path(spec: ElasticNetSpec, result: Result) -> Iterator[str]:
             where = "in some of the unpenalised refits of `relax`"
         else:
             where = "in some folds of the cross-validation"
-        yield (
-            f"The fit did not converge {where}, so those results are approximate. Raise "
-            "`max_iter` or `tolerance`, or use larger lambdas."
-        )
+        yield not_converged(spec, where)
     if path.ending == "nothing_to_fit":
         yield (
-            "No penalised feature can enter the model: each is constant, excluded, held at zero by "
-            "its limits or unrelated to the response. The path has one point."
+            "The path has one point, since no feature is left for lambda to choose: each is "
+            "unpenalised, constant, excluded, held at zero by its limits or unrelated to the "
+            "response."
         )
     if spec.family in ("binomial", "multinomial") and path.deviance_ratio.max() > _SEPARATED:
         yield (

@@ -1,5 +1,6 @@
 """The engine's results as fields of a stored model, checked because a model may be imported."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -17,6 +18,11 @@ def check_path_fits(path: Path, n_columns: int, width: int) -> None:
     """Check a `StoredPath` against its model's design and response."""
     if path.columns.max(initial=-1) >= n_columns or path.intercepts.shape[1] != width:
         raise ValueError("a path does not match its model")
+
+
+def without_fold_scores(curve: Curve | None) -> Curve | None:
+    """The curve as it is stored. A fold can be one row, whose score gives its outcome away."""
+    return curve and replace(curve, scores=curve.scores[:0], fold_weights=curve.fold_weights[:0])
 
 
 def _checked_path(path: Path) -> Path:
@@ -48,13 +54,13 @@ def _checked_path(path: Path) -> Path:
 
 
 def _checked_curve(curve: Curve) -> Curve:
-    n_folds, n_gammas, length = curve.scores.shape
-    require(curve.scores, (n_folds, n_gammas, length))
+    n_gammas, length = curve.mean.shape
+    require(curve.scores, (0, n_gammas, length))
     require(curve.gammas, (n_gammas,))
     require(curve.mean, (n_gammas, length))
     require(curve.se, (n_gammas, length))
-    require(curve.folds, (n_folds,), np.int64)
-    require(curve.fold_weights, (n_folds,))
+    require(curve.folds, (curve.folds.size,), np.int64)
+    require(curve.fold_weights, (0,))
     for choice in (curve.best, curve.one_se):
         inside = 0 <= choice.index < length and 0 <= choice.gamma_index < n_gammas
         if not (inside and 0 <= choice.gamma <= 1 and 0 <= choice.lambda_ < np.inf):

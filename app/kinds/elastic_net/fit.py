@@ -105,12 +105,11 @@ class ElasticNetFit(Fit):
     def summary(self) -> ElasticNetSummary:
         curve, relaxed = self.curve, self.path.relaxed is not None
         chosen = self.point("lambda.min") if self._chosen else None
-        classes, labels = self.coding.classes, self.coding.labels
-        has_event = labels and self.coding.family != "multinomial"
+        classes = self.coding.classes
         return ElasticNetSummary(
             family=self.coding.family,
             classes=classes.values.tolist() if classes else None,
-            event=labels.values[1] if labels and has_event else None,
+            event=self.coding.event,
             n_rows=self.n_rows,
             n_dropped=self.n_dropped,
             n_filled=self.n_filled,

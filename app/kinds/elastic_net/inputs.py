@@ -13,8 +13,9 @@ from app.tables.design import DesignColumns
 from app.tables.labels import Levels
 from app.tables.training import TrainingRows
 from solvers.arrays import Floats, Ints
-from solvers.elastic_net import MEASURES, Outcome, Settings
+from solvers.elastic_net import MEASURES, Outcome, Settings, default_min_ratio, peak_bytes
 
+_STORED_VALUE_BYTES = 12
 _FAMILIES_BY_FIELD = {
     "event_level": ("binomial", "cox"),
     "type_multinomial": ("multinomial",),
@@ -73,6 +74,32 @@ def read_inputs(
     if spec.family == "cox":
         resolved["cox_ties"] = coding.ties
     return Inputs(coding, outcome, settings, factors, folds, resolved)
+
+
+def path_length(settings: Settings) -> int:
+    return settings.nlambda if settings.lambdas is None else len(settings.lambdas)
+
+
+def engine_bytes(rows: TrainingRows, outcome: Outcome, settings: Settings, nfolds: int) -> int:
+    """The peak memory of one cross-validated path on all the rows."""
+    values = rows.design_bytes() // _STORED_VALUE_BYTES if rows.is_sparse else None
+    return peak_bytes(
+        rows.n_rows,
+        rows.columns.width,
+        values,
+        width=outcome.width,
+        nfolds=nfolds,
+        nlambda=path_length(settings),
+        en_alpha=settings.en_alpha,
+        relax=settings.relax,
+    )
+
+
+def min_ratio(spec: PenalisedSpec, n_rows: int, n_columns: int) -> float | None:
+    """The `lambda_min_ratio` in effect for a model of this size."""
+    if spec.lambda_ is None and spec.lambda_min_ratio is None:
+        return default_min_ratio(n_rows, n_columns)
+    return spec.lambda_min_ratio
 
 
 def _check_fields_apply(spec: PenalisedSpec, warnings: list[str]) -> None:

@@ -6,22 +6,20 @@ from functools import partial
 import numpy as np
 
 from app.kinds.base import ModelFinder, Outcome, Plan
-from app.kinds.elastic_net.cautions import cautions
+from app.kinds.elastic_net.cautions import about_unbounded, cautions
+from app.kinds.elastic_net.checked import without_fold_scores
 from app.kinds.elastic_net.fit import ElasticNetFit, ElasticNetRecord, paths_to_keep
 from app.kinds.elastic_net.hazards import Hazards
-from app.kinds.elastic_net.inputs import Inputs, read_inputs
+from app.kinds.elastic_net.inputs import Inputs, engine_bytes, min_ratio, read_inputs
 from app.kinds.elastic_net.response import ResponseCoding
 from app.kinds.elastic_net.spec import ElasticNetSpec
 from app.problems import Problem, listed
-from app.tables.labels import Levels
 from app.tables.rows import Rows
 from app.tables.table import Table
 from app.tables.training import TrainingRows
 from solvers import elastic_net
 from solvers.arrays import Floats
 from solvers.progress import Progress
-
-_STORED_VALUE_BYTES = 12
 
 
 def plan(spec: ElasticNetSpec, table: Table, find_model: ModelFinder) -> Plan:
@@ -39,16 +37,9 @@ def plan(spec: ElasticNetSpec, table: Table, find_model: ModelFinder) -> Plan:
     inputs = read_inputs(rows, spec)
     _check_offsets(spec, inputs.coding)
     offset = read_offset(rows, _offset_columns(spec))
-    spec = spec.model_copy(update=inputs.resolved)
-    lambdas = inputs.settings.lambdas
-    peak_bytes = elastic_net.peak_bytes(
-        rows.n_rows,
-        rows.columns.width,
-        rows.design_bytes() // _STORED_VALUE_BYTES if rows.is_sparse else None,
-        width=inputs.outcome.width,
-        nfolds=spec.nfolds,
-        nlambda=spec.nlambda if lambdas is None else len(lambdas),
-    )
+    ratio = min_ratio(spec, rows.n_rows, rows.columns.width)
+    spec = spec.model_copy(update=inputs.resolved | {"lambda_min_ratio": ratio})
+    peak_bytes = engine_bytes(rows, inputs.outcome, inputs.settings, spec.nfolds)
     run = partial(_run, spec, rows, inputs, offset)
     return Plan(spec, peak_bytes, run, warnings + rows.warnings)
 
@@ -102,7 +93,7 @@ def _run(
         offset=_offset_columns(spec),
         weights=spec.weights,
         path=result.path,
-        curve=result.curve,
+        curve=without_fold_scores(result.curve),
         hazards=hazards,
         single=isinstance(spec.lambda_, float),
         en_alpha=spec.en_alpha,
@@ -115,12 +106,12 @@ def _run(
     if inputs.folds is not None and result.curve is not None:
         folds = range(spec.nfolds)
         paths, whole = paths_to_keep([result.fold_paths[fold] for fold in folds], result.curve)
-        numbered = Levels(names=[str(fold + 1) for fold in folds], type="number")
         record = ElasticNetRecord(
             row_numbers=rows.row_numbers,
             folds=inputs.folds,
-            fold_labels=rows.labels(spec.fold_column)[1] if spec.fold_column else numbered,
+            fold_labels=rows.fold_labels(spec.nfolds),
             fold_paths=paths,
             whole_paths=whole,
         )
-    return Outcome(fit, record, cautions(spec, result))
+    warnings = [*cautions(spec, result), *about_unbounded(result, x, rows, inputs, offset)]
+    return Outcome(fit, record, warnings)

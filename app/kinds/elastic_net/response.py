@@ -12,7 +12,7 @@ from app.kinds.elastic_net.options import PredictionType
 from app.kinds.elastic_net.spec import PenalisedSpec
 from app.kinds.stored import Stored
 from app.problems import Problem, listed
-from app.tables.labels import Levels
+from app.tables.labels import Label, Levels
 from app.tables.roles import response_columns
 from app.tables.rows import Rows
 from app.tables.spec import Response, SurvivalResponse
@@ -65,6 +65,11 @@ class ResponseCoding(Stored):
     @property
     def classes(self) -> Levels | None:
         return self.labels if self.family in _CLASSIFIERS else None
+
+    @property
+    def event(self) -> Label | None:
+        """The label whose probability or hazard is modelled."""
+        return self.labels.values[1] if self.labels and not self.keys else None
 
     @property
     def columns(self) -> list[str]:

@@ -40,7 +40,7 @@ class PenalisedSpec(Spec):
     """The length of the default path, which ends early once the fit stops improving."""
     lambda_min_ratio: float | None = Field(None, ge=1e-12, lt=1)
     """The default path's last lambda as a share of its first. Default: 0.0001, or 0.01 with fewer
-    rows than columns."""
+    rows than columns. It stays null in a `pretrained_lasso` whose models differ in that."""
     standardize: bool = True
     """Whether the penalty applies to columns scaled to a standard deviation of 1. Coefficients are
     reported on the original scale either way."""

@@ -1,13 +1,17 @@
 """What a user should know about a pretrained lasso, before and after it is fitted."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from app.kinds.elastic_net.cautions import not_converged
+from app.kinds.elastic_net.unbounded import FittedRows, unbounded_warning
 from app.kinds.pretrained_lasso.fit import PretrainedFit
 from app.kinds.pretrained_lasso.inputs import Study
 from app.kinds.pretrained_lasso.queries import AlphaOptions
 from app.problems import listed
+from solvers.arrays import Matrix
 from solvers.pretrained_lasso import TASK_NOUNS, Sample, point_of
 
 # A warning names every group, short of flooding the reply.
@@ -27,11 +31,16 @@ def small_groups(sample: Sample) -> Iterator[str]:
         yield f"No second stage for {named} ({reason}): the overall model is used instead."
 
 
-def cautions(study: Study, fit: PretrainedFit) -> list[str]:
-    return [*_about_convergence(fit), *_about_overall(study, fit), *_about_groups(study, fit)]
+def cautions(study: Study, fit: PretrainedFit, x: Matrix) -> list[str]:
+    return [
+        *_about_convergence(study, fit),
+        *_about_unbounded(study, fit, x),
+        *_about_overall(study, fit),
+        *_about_groups(study, fit),
+    ]
 
 
-def _about_convergence(fit: PretrainedFit) -> Iterator[str]:
+def _about_convergence(study: Study, fit: PretrainedFit) -> Iterator[str]:
     tasks = np.unique(fit.stages.keys[~fit.stages.all_converged, 0])
     places = [
         *([] if fit.overall_converged else ["the overall model"]),
@@ -39,10 +48,26 @@ def _about_convergence(fit: PretrainedFit) -> Iterator[str]:
         *(["some outer folds"] if fit.comparison and not fit.comparison.converged else []),
     ]
     if places:
-        yield (
-            f"The fit did not converge in {' and '.join(places)}, so those results are "
-            "approximate. Raise `max_iter` or `tolerance`, or use larger lambdas."
-        )
+        yield not_converged(study.spec, f"in {' and '.join(places)}")
+
+
+def _about_unbounded(study: Study, fit: PretrainedFit, x: Matrix) -> Iterator[str]:
+    """Looks at the end of each path, at alpha = 1, where any feature may enter."""
+    net, factors, sample = study.recipe.net, study.recipe.penalty_factors, study.sample
+    penalised = net.lambdas is None or bool(net.lambdas.all())
+    if factors is None or (penalised and factors.all()):
+        return
+    linear = fit.model.linear(replace(fit.model.at_alpha(-1, 0.0), gamma=1.0))
+    eta, found = linear.link(x, sample.groups), {}
+    for k in np.flatnonzero(fit.model.has_stage):
+        task = sample.tasks[k]
+        own, own_eta = x[task.rows], eta[task.rows, task.outputs]
+        rows = FittedRows(own, task.outcome, task.weights, own_eta, net, factors)
+        if len(columns := rows.unbounded(linear.columns, linear.values[k], penalised)):
+            found[task.name] = columns
+    if found:
+        names = [fit.encoding.names[j] for j in np.unique(np.concatenate([*found.values()]))]
+        yield unbounded_warning(names, f" in the models for {listed(list(found))}")
 
 
 def _about_overall(study: Study, fit: PretrainedFit) -> Iterator[str]:

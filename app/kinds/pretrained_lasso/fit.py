@@ -16,12 +16,11 @@ from solvers.pretrained_lasso import point_of
 class PretrainedFit(FittedModels, Fit):
     def summary(self) -> PretrainedSummary:
         coding, cv, overall = self.codings[0], self.validation, self.model.overall
-        has_event = coding.labels and coding.family != "multinomial"
         return PretrainedSummary(
             use_case=self.use_case,
             family=self.family,
             classes=coding.classes.values.tolist() if coding.classes else None,
-            event=coding.labels.values[1] if coding.labels and has_event else None,
+            event=coding.event,
             n_rows=self.n_rows,
             n_dropped=self.n_dropped,
             n_filled=self.n_filled,

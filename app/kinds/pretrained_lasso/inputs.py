@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from app.kinds.elastic_net.inputs import Inputs, read_inputs
+from app.kinds.elastic_net.inputs import Inputs, min_ratio, read_inputs
 from app.kinds.elastic_net.response import MOST_RESPONSES, ResponseCoding, read_response
 from app.kinds.pretrained_lasso.spec import MOST_GROUPS, MOST_LISTED, PretrainedLassoSpec
 from app.problems import Problem, listed
@@ -80,7 +80,13 @@ def read_study(spec: PretrainedLassoSpec, table: Table) -> Study:
         hold_out_path=lambdas is not None and len(lambdas) <= MOST_LISTED,
     )
     sample = Sample(spec.use_case, tasks.names, inputs.outcome, rows.weights, groups, inputs.folds)
-    return Study(spec.model_copy(update=inputs.resolved), rows, codings, tasks, sample, recipe)
+    # Each model has the default for its own size, so there is one to show only if they agree.
+    sizes = [rows.n_rows, *(len(task.weights) for task in sample.tasks if not task.shortfall)]
+    ratios = {min_ratio(spec, size, rows.columns.width) for size in sizes}
+    ratio = ratios.pop() if len(ratios) == 1 else None
+    spec = spec.model_copy(update=inputs.resolved | {"lambda_min_ratio": ratio})
+    recipe = replace(recipe, net=replace(recipe.net, lambda_min_ratio=ratio))
+    return Study(spec, rows, codings, tasks, sample, recipe)
 
 
 def training_rows(spec: PretrainedLassoSpec, table: Table) -> TrainingRows:

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from app.kinds.base import ModelFinder, Outcome, Plan
+from app.kinds.elastic_net.checked import without_fold_scores
 from app.kinds.elastic_net.fit import paths_to_keep
-from app.kinds.elastic_net.inputs import fold_strata
+from app.kinds.elastic_net.inputs import engine_bytes, fold_strata, path_length
 from app.kinds.pretrained_lasso.baselines import Baselines
 from app.kinds.pretrained_lasso.cautions import cautions, small_groups
 from app.kinds.pretrained_lasso.fit import PretrainedFit
@@ -17,15 +18,12 @@ from app.kinds.pretrained_lasso.packed import PackedStages
 from app.kinds.pretrained_lasso.reuse import find_sources, take_over
 from app.kinds.pretrained_lasso.spec import PretrainedLassoSpec
 from app.problems import Problem
-from app.tables.labels import Levels
 from app.tables.table import Table
-from solvers import elastic_net, pretrained_lasso
+from solvers import pretrained_lasso
 from solvers.arrays import Ints
 from solvers.folds import assign_folds
 from solvers.pretrained_lasso import Fitted, Reused, Sample, column_spreads
 from solvers.progress import Progress
-
-_STORED_VALUE_BYTES = 12
 
 # Each row's outer fold, and a function from the rows left without one to their inner folds.
 _Outer = tuple[Ints, Callable[[Ints], Ints]]
@@ -97,13 +95,11 @@ def _outer_folds(study: Study, count: int) -> _Outer:
 def _peak_bytes(study: Study) -> int:
     spec, rows, sample, recipe = study.spec, study.rows, study.sample, study.recipe
     width, columns, design = sample.outcome.width, rows.columns.width, rows.design_bytes()
-    nlambda = spec.nlambda if recipe.net.lambdas is None else len(recipe.net.lambdas)
-    values = design // _STORED_VALUE_BYTES if rows.is_sparse else None
-    engine = elastic_net.peak_bytes(rows.n_rows, columns, values, width, spec.nfolds, nlambda)
+    engine = engine_bytes(rows, sample.outcome, recipe.net, spec.nfolds)
     n_alphas = len(recipe.fitted_alphas)
     ever_active = sum(min(columns, 2 * len(t.weights)) * t.outcome.width for t in sample.tasks)
     # The paths are held as fitted, then packed, then as bytes.
-    paths = 2 * 8 * n_alphas * nlambda * ever_active * (1 + spec.relax)
+    paths = 2 * 8 * n_alphas * path_length(recipe.net) * ever_active * (1 + spec.relax)
     largest = max(task.outcome.width * len(task.weights) for task in sample.tasks)
     starts = 8 * (spec.nfolds + 1) * (n_alphas * (largest + columns) + 3 * rows.n_rows * width)
     held_out = 3 * 8 * n_alphas * len(recipe.stops) * rows.n_rows * width
@@ -142,7 +138,7 @@ def _run(study: Study, reused: Reused, outer: _Outer | None, progress: Progress)
         n_candidates=len(recipe.alphas),
         overall_lambda=spec.overall_lambda,
         overall_path=overall.path if overall else None,
-        overall_curve=overall.curve if overall else None,
+        overall_curve=without_fold_scores(overall.curve) if overall else None,
         overall_converged=overall is None or overall.converged,
         stages=PackedStages.of(model.stages, sample.tasks[0].outcome.width, spec.relax),
         stops=recipe.stops,
@@ -155,7 +151,7 @@ def _run(study: Study, reused: Reused, outer: _Outer | None, progress: Progress)
         n_dropped=rows.n_dropped,
         n_filled=rows.n_filled,
     )
-    return Outcome(fit, _record(study, fitted), cautions(study, fit))
+    return Outcome(fit, _record(study, fitted), cautions(study, fit, x))
 
 
 def _record(study: Study, fitted: Fitted) -> PretrainedRecord | None:
@@ -169,11 +165,10 @@ def _record(study: Study, fitted: Fitted) -> PretrainedRecord | None:
             paths, whole = paths_to_keep(paths, overall.curve)
         else:  # They were reused, and already cut down.
             whole = overall.curve is None
-    numbered = Levels(names=[str(fold + 1) for fold in range(spec.nfolds)], type="number")
     return PretrainedRecord(
         row_numbers=study.rows.row_numbers,
         folds=folds,
-        fold_labels=study.rows.labels(spec.fold_column)[1] if spec.fold_column else numbered,
+        fold_labels=study.rows.fold_labels(spec.nfolds),
         fold_paths=paths,
         whole_paths=whole,
         groups=study.sample.groups,

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from app.kinds.base import ModelFinder, StoredModel
 from app.kinds.elastic_net.fit import ElasticNetFit, ElasticNetRecord
+from app.kinds.elastic_net.inputs import min_ratio
 from app.kinds.elastic_net.spec import PenalisedSpec
 from app.kinds.pretrained_lasso.fit import PretrainedFit
 from app.kinds.pretrained_lasso.fitted import PretrainedRecord
@@ -82,13 +83,14 @@ def _check_settings(study: Study, source: StoredModel, component: str) -> None:
     if component == "overall":
         if study.spec.use_case == "time_series":
             raise Problem("A time series has no overall model to reuse.", field="reuse.overall")
-        # A plain elastic net has one intercept for all groups.
-        for spec in (ours, theirs):
-            spec["group_intercepts"] = bool(spec.get("group_intercepts"))
+        for fields_of, spec in ((ours, study.spec), (theirs, cast(PenalisedSpec, source.spec))):
+            # A plain elastic net has one intercept for all groups.
+            fields_of["group_intercepts"] = bool(fields_of.get("group_intercepts"))
+            fields_of["lambda_min_ratio"] = min_ratio(spec, fit.n_rows, fit.encoding.width)
         ours |= {"offset": None, "intercept": True}
         fields += ["group_intercepts", "offset", "intercept"]
     if isinstance(fit, PretrainedFit):
-        fields += ["use_case", "groups", "features_by_time"]
+        fields = ["use_case", "groups", "features_by_time", *fields]
     for name in fields:
         if name in theirs and ours[name] != theirs[name]:
             shown = f"{_shown(theirs[name])}, and here it is {_shown(ours[name])}"

@@ -57,6 +57,23 @@ def test_a_tampered_fit_does_not_load():
             KIND.fit.from_bytes(good.model_copy(update=change).to_bytes())
 
 
+def test_the_stored_fit_holds_no_score_of_a_single_row():
+    data = simulated(30)
+    model = fitted(data, nfolds=30, **{"lambda": [100, 0.1]})
+    squared_errors = (ask(model, "cv/predictions", s=[100]).values["prediction"] - data["y"]) ** 2
+    stored = model.fit.to_bytes()
+    numbers = np.frombuffer(stored[len(stored) % 8 :])
+    assert not np.isclose(numbers[:, None], squared_errors, rtol=1e-9, atol=0).any()
+    assert np.isclose(numbers, squared_errors.mean(), rtol=1e-9, atol=0).any()
+
+
+@pytest.mark.parametrize(("n", "ratio"), [(3, 0.01), (40, 1e-4)])
+def test_the_filled_in_spec_has_the_ratio_that_the_path_used(n, ratio):
+    model = fitted(simulated(n), nfolds=0, nlambda=3)
+    first, _, last = model.fit.path.lambdas
+    assert model.spec.lambda_min_ratio == ratio == pytest.approx(last / first)
+
+
 def test_large_fold_paths_are_kept_at_the_chosen_lambdas(monkeypatch):
     whole = fitted(simulated(), relax=True)
     monkeypatch.setattr(fit, "_MOST_FOLD_BYTES", 0)

@@ -57,7 +57,7 @@ def test_survival_is_unmoved_by_a_column_with_a_huge_mean(client, simulated_id):
 def test_only_constant_features_leave_the_mean(client):
     model = Model(client, DATA | {"x1": np.ones(N)}, features=["x1"])
     assert model.coef() == pytest.approx({"(Intercept)": DATA["y"].mean(), "x1": 0})
-    assert "No penalised feature" in model.warnings
+    assert "path has one point" in model.warnings
     assert model.request("report").status_code == 200
 
 
@@ -68,6 +68,31 @@ def test_a_response_that_is_constant_without_one_fold(client, family, name):
     assert np.isfinite(np.array(model.ask("cv")["mean"], float)).all()
     held_out = model.ask("cv/predictions", type="response")["predictions"]
     assert [each["prediction"] for each in held_out[::4]] == pytest.approx([0] * (N // 4), abs=0.02)
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial", "poisson", "cox"])
+@pytest.mark.parametrize("fields", [{"lambda": 0}, {"penalty_factor": {"x4": 0}}], ids=str)
+def test_an_unpenalised_category_with_no_events_is_named(client, family, fields):
+    rare = {"x4": first([1] * 12, 0)}
+    assert "no finite" not in Model(client, DATA | rare, family, **fields).warnings
+    none = {"ill": "no", "grade": "low", "count": 0, "status": 0}
+    data = DATA | rare | {name: first([value] * 12, DATA[name]) for name, value in none.items()}
+    assert "no finite estimate for 'x4'" in Model(client, data, family, **fields).warnings
+
+
+def test_features_that_together_order_the_times_are_named(client):
+    data = simulated(30)
+    time = np.exp(data["x1"] - data["x2"])
+    assert (
+        "estimate for 'x1'" in Model(client, data | {"time": time}, "cox", **{"lambda": 0}).warnings
+    )
+
+
+def test_a_limit_keeps_a_category_with_no_events_finite(client):
+    data = DATA | {"x4": first([1] * 12, 0), "count": first([0] * 12, DATA["count"])}
+    model = Model(client, data, "poisson", penalty_factor={"x4": 0}, lower_limits=-4)
+    assert model.coef()["x4"] == pytest.approx(-4)
+    assert "no finite" not in model.warnings
 
 
 @pytest.mark.parametrize("fields", [{}, {"relax": True}, {"lambda": 0}])

@@ -100,7 +100,7 @@ class Fitted:
     def ask(self, name, columns=None, **query):
         reply = self.request(name, columns, **query)
         assert reply.is_success, reply.text
-        if name in KIND.answers:
+        if name in KIND.answers and self.model["spec"]["kind"] == KIND.name:
             _adapter(name).validate_json(reply.content, strict=True)
         return reply.json()
 

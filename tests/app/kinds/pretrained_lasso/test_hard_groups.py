@@ -133,3 +133,11 @@ def test_schools(client, real_table):
         plot = model.ask(f"plots/{name}", format="json")
         assert len(plot["panels"]) <= 12
         assert name == "alpha" or "160" in plot["caption"]
+
+
+def test_an_unpenalised_category_with_no_events_in_one_group_is_named(client, columns):
+    rare = columns["w"] > 1.7
+    b1 = np.where(rare & (columns["group"] == "b"), 0, columns["b1"])
+    data = columns | {"x6": rare.astype(int), "b1": b1}
+    model = Fitted.on(client, data, **CASES["binomial"], penalty_factor={"x6": 0})
+    assert "no finite estimate for 'x6' in the models for 'b':" in model.warnings

@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from tests.app.kinds.pretrained_lasso.helpers import CASES, FEATURES, Fitted, spec_of, take
+from tests.app.kinds.pretrained_lasso.helpers import (
+    CASES,
+    FEATURES,
+    Fitted,
+    simulate,
+    spec_of,
+    take,
+)
 from tests.harness import upload
 from tests.harness.examples import imported
 from tests.harness.matching import assert_matches
@@ -88,3 +95,16 @@ def test_a_model_of_other_or_unknown_rows_is_refused(client, dataset, columns, f
         (dataset, {"individual": plain(fold_column="fold").id}, 422),
     ]:
         assert refusal(client, spec_of(data, **fields, reuse=reuse))["status"] == status
+
+
+def test_groups_with_fewer_rows_than_columns_keep_their_own_default_path(client, fitted):
+    assert fitted("gaussian").model["spec"]["lambda_min_ratio"] == 1e-4
+    noise = {f"z{j}": z for j, z in enumerate(np.random.default_rng(0).normal(size=(20, 80)))}
+    dataset = upload(client, simulate((60, 20)) | noise)
+    shared = {"response": "y1", "features": [*FEATURES, *noise], "nlambda": 3, "nfolds": 4}
+    plain = Fitted(client, {"kind": "elastic_net", "dataset": dataset, **shared})
+    fields = {"groups": "group", "fold_column": None, "reuse": {"overall": plain.id}}
+    model = Fitted(client, spec_of(dataset, **shared, **fields))
+    assert model.model["spec"]["lambda_min_ratio"] is None
+    paths = model.ask("path", component="individual")["groups"].values()
+    assert [path["lambda"][-1] / path["lambda"][0] for path in paths] == pytest.approx([1e-4, 0.01])
