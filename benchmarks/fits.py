@@ -149,6 +149,9 @@ def _time_peers(
                 continue
             # Past this, a second core could not make it the faster peer.
             limit = min(limit, max(2 * to_beat, 2.0))
+        elif rivals:
+            # It runs at least until it has lost, or its limit would pass for the time to beat.
+            limit = max(limit, to_beat + 0.1)
         try:
             timing = peers.time(name, peer, limit, (2, 1) if peer == "glmnet" else (1, 2), to_beat)
         except RuntimeError:

@@ -202,7 +202,9 @@ class PretrainedJob(LinearJob):
         spec = super().spec() | {"use_case": self.use_case}
         if self.use_case == "time_series":
             spec["family"] = "gaussian"
-        return spec | ({"groups": "group"} if self.use_case == "input_groups" else {})
+        elif self.use_case == "input_groups":
+            spec["groups"] = "qid" if self.is_sparse else "group"
+        return spec
 
     def for_peers(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         assert self.new_rows is not None
@@ -222,8 +224,9 @@ def _svmlight_file(table: Workload) -> bytes:
     entries = csr_array(table.x).tocoo()
     cells = pl.DataFrame({"row": entries.row, "index": entries.col + 1, "value": entries.data})
     lines = cells.group_by("row").agg(pl.format("{}:{}", "index", "value").str.join(" ").alias("x"))
-    labels = (
-        pl.DataFrame({"y": table.y[:, 0]}).with_row_index("row").cast({"row": lines["row"].dtype})
-    )
+    labels = pl.DataFrame({"y": table.y[:, 0]})
+    if table.groups.any():
+        labels = labels.with_columns(qid="qid:" + pl.Series(table.groups).cast(pl.String))
+    labels = labels.with_row_index("row").cast({"row": lines["row"].dtype})
     joined = labels.join(lines, "row", "left", maintain_order="left").drop("row")
     return joined.write_csv(include_header=False, separator=" ", quote_style="never").encode()

@@ -30,13 +30,13 @@ _NET_TARGETS = {
 }
 # On a square table, glmnet's folds stop earlier than its full path unless they are given a ratio.
 _SQUARE_RATIOS = {"en_gauss_corr": 0.0001, "en_sparse": 0.01}
-# The target, the R package's time in U, and the seconds that the PyPI package is given.
+# The target, and the R package's time in U.
 _PRETRAINED_TARGETS = {
-    "pt_seed": (15, 1.6, 12),
-    "pt_gauss_tall": (30, 13.3, 22),
-    "pt_gauss_wide": (8, 9.6, 16),
-    "pt_binom": (5, 2.4, 12),
-    "pt_cox": (6, 3.2, 0),
+    "pt_seed": (15, 1.6),
+    "pt_gauss_tall": (30, 13.3),
+    "pt_gauss_wide": (8, 9.6),
+    "pt_binom": (5, 2.4),
+    "pt_cox": (6, 3.2),
 }
 # The target, and the R package's time in U.
 _RULE_TARGETS: dict[Penalty, tuple[float, float]] = {

@@ -54,7 +54,7 @@ _NETS = {
     "3,000 x 100, binomial, strong signal": _net(replace(_BINARY, signal=5)),
     "3,000 x 100, binomial, correlation 0.95": _net(replace(_BINARY, correlation=0.95)),
     "200 x 4,000, Poisson": _net(replace(_WIDE, family="poisson")),
-    "100 x 500, Cox": _net(Shape("cox", 100, 500)),
+    "100 x 500, Cox, `lambda_min_ratio` 0.1": _net(Shape("cox", 100, 500), lambda_min_ratio=0.1),
     "200 x 500, multinomial": _net(Shape("multinomial", 200, 500)),
     "2,000 x 100, three responses": _net(Shape("mgaussian", 2_000, 100)),
     "5,000 x 200, ridge": _net(_MEDIUM, en_alpha=0),
