@@ -20,7 +20,8 @@ def ask(client, model, name, rows):
     if name in ("predict", "assess"):
         return client.post(url, json={"rows": rows})
     if name == "partial-dependence":
-        return client.get(url, params={"features": model["spec"]["features"][0]})
+        noisy = model["summary"]["error_model"]["features"]
+        return client.get(url, params={"features": noisy[0]})
     return client.get(url)
 
 

@@ -79,6 +79,9 @@ def plan(spec: GbevSpec, table: Table, find_model: ModelFinder) -> Plan:
         warnings.append(
             "`indep_fit_update` has no effect under `logLike`: every tree is added on all draws."
         )
+    for field in ("tolerance", "max_iter"):
+        if getattr(spec, field) is not None:
+            warnings.append(f"`{field}` has no effect on boosting, which runs `nboost` rounds.")
     resolved = rows.resolved | asdict(settings)
     spec = spec.model_copy(update=resolved | ({"nfolds": n_folds} if spec.fold_column else {}))
     sizes = used.n_rows, len(noise.names), rows.columns.width, n_folds

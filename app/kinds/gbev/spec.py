@@ -86,3 +86,7 @@ class GbevSpec(Spec):
     type_measure: Measure | None = None
     """The loss that is reported and cross-validated. Default: `mse`, or `deviance` under
     `logLike`."""
+    tolerance: float | None = Field(None, gt=0)
+    """Ignored with a warning: boosting has no optimality conditions."""
+    max_iter: int | None = Field(None, ge=1, le=10_000_000)
+    """Ignored with a warning: `nboost` sets the number of rounds."""

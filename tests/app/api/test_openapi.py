@@ -63,7 +63,8 @@ def test_generated_requests_get_no_5xx_and_no_undocumented_reply(tmp_path):
         run = subprocess.run(command + _OPTIONS, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout[-20_000:] + run.stderr
         answered = {line["path"] for line in riata.logs("request") if line["status"] == 200}
-        assert {"coef", "cv", "trees", "export"} <= {path.split("/")[-1] for path in answered}
+        for model in models:
+            assert any(path.startswith(f"/v1/models/{model['id']}/") for path in answered)
 
 
 _OPTIONS = [
