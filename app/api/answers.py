@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.context import ModelReference, view
+from app.api.context import MODEL_REFERENCE, view
 from app.api.query import parse_query, query_parameters
 from app.api.replies import json_reply
 from app.api.rows import PREDICTION_TYPES, ROWS_BODY, posted_rows, predictions_reply
@@ -59,6 +59,15 @@ _QUESTIONS = {
     "trees": _Question("Get the trees", "Every node of the trees, as a table."),
 }
 
+# Declared by hand, since FastAPI takes as long to check a parameter as a model takes to predict.
+_ID_PARAMETER = {
+    "name": "id",
+    "in": "path",
+    "required": True,
+    "description": MODEL_REFERENCE,
+    "schema": {"type": "string"},
+}
+
 # Handing a small prediction to a thread takes longer than making it. A call runs on the event loop
 # only if the last one like it was quick, so loading a model or a slow model blocks nobody.
 _FEW_ROWS = 16
@@ -67,8 +76,8 @@ _was_quick: LRUCache[tuple[str, bytes], bool] = LRUCache(1000)
 
 
 def _endpoint(name: str, question: _Question) -> Callable[..., Any]:
-    async def endpoint(request: Request, reference: ModelReference) -> Response:
-        model = view(request).model(reference)
+    async def endpoint(request: Request) -> Response:
+        model = view(request).model(request.path_params["id"])
         answer = _answer(model.kind, name)
         if question.takes_rows:
             options = parse_query(request, answer.options, ReadOptions)
@@ -104,7 +113,10 @@ def _add_route(name: str, question: _Question) -> None:
     answers = {kind.name: kind.answers[name] for kind in KINDS.values() if name in kind.answers}
     options = {kind: answer.options for kind, answer in answers.items()}
     extra: dict[str, Any] = {"requestBody": ROWS_BODY} if question.takes_rows else {}
-    extra["parameters"] = query_parameters(options | {"": ReadOptions} if extra else options)
+    extra["parameters"] = [
+        _ID_PARAMETER,
+        *query_parameters(options | {"": ReadOptions} if extra else options),
+    ]
     router.add_api_route(
         f"/{name}",
         _endpoint(name, question),

@@ -11,7 +11,8 @@ from app.settings import Settings
 from app.store.loader import View
 from app.store.store import Store
 
-ModelReference = Annotated[str, Path(alias="id", description="A model's id, or an alias.")]
+MODEL_REFERENCE = "A model's id, or an alias."
+ModelReference = Annotated[str, Path(alias="id", description=MODEL_REFERENCE)]
 
 
 @dataclass(frozen=True)

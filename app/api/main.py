@@ -49,7 +49,8 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for resource in (datasets, models, answers, sharing, aliases, health):
+    # Routes are tried in order, so predictions come first. `TAGS` orders Swagger UI.
+    for resource in (answers, datasets, models, sharing, aliases, health):
         app.include_router(resource.router)
     app.add_middleware(Gateway)
     handle_errors(app)

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from fastapi import Query, Request
 from pydantic import ValidationError
+from starlette.datastructures import QueryParams
 
 from app.api.validation import validation_problem
 from app.kinds.base import NoOptions
@@ -22,10 +23,16 @@ NoQuery = Annotated[NoOptions, Query()]
 
 def parse_query(request: Request, schema: type[Options], *beside: type[Schema]) -> Options:
     """Read the query as `schema`. The options of the schemas `beside` it are left to them."""
+    return _parsed(request.scope["query_string"], schema, beside)
+
+
+@lru_cache(256)
+def _parsed(query: bytes, schema: type[Options], beside: tuple[type[Schema], ...]) -> Any:
+    """Callers that predict send one query again and again."""
     repeatable = _repeatable_by_name(schema)
     others = {name for other in beside for name in _repeatable_by_name(other)}
     values: dict[str, Any] = {}
-    for name, value in request.query_params.multi_items():
+    for name, value in QueryParams(query).multi_items():
         if repeatable.get(name):
             values.setdefault(name, []).append(value)
         elif name in values:

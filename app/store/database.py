@@ -47,7 +47,7 @@ class Database:
         self._on_sqlite = settings.database_url is None
         self._engine = _create_engine(settings)
         self._revision_lock = threading.Lock()
-        self._revision_connection: sa.Connection | None = None
+        self._revision_connection: sa.PoolProxiedConnection | None = None
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -76,23 +76,24 @@ class Database:
             return list(connection.execute(statement, values))
 
     def revision(self) -> int:
-        """The number that `raise_revision` raises. Each request asks, so this skips the pool."""
+        """The number that `raise_revision` raises. Each request asks, so this uses the driver."""
+        driver_error = self._engine.dialect.loaded_dbapi.Error
         with self._revision_lock:
             if self._revision_connection is not None:
                 try:
                     return _read_revision(self._revision_connection)
-                except sa.exc.DBAPIError:
+                except driver_error:
                     # The server may have restarted since the connection was last used.
                     self._close_revision_connection()
             try:
-                self._revision_connection = self._engine.connect()
+                self._revision_connection = self._engine.raw_connection()
                 return _read_revision(self._revision_connection)
-            except _OUTAGES as error:
+            except (driver_error, *_OUTAGES) as error:
                 raise _unavailable(error) from error
 
     def _close_revision_connection(self) -> None:
         if self._revision_connection is not None:
-            self._revision_connection.close()
+            self._revision_connection.invalidate()
             self._revision_connection = None
 
     def migrate(self) -> None:
@@ -125,8 +126,10 @@ def raise_revision(connection: sa.Connection) -> None:
     connection.execute(sa.update(schema.revision).values(number=schema.revision.c.number + 1))
 
 
-def _read_revision(connection: sa.Connection) -> int:
-    return connection.exec_driver_sql("SELECT number FROM revision").scalar_one()
+def _read_revision(connection: sa.PoolProxiedConnection) -> int:
+    cursor = connection.cursor()
+    cursor.execute("SELECT number FROM revision")
+    return cursor.fetchall()[0][0]
 
 
 def _schema_version(connection: sa.Connection) -> str | None:

@@ -276,6 +276,7 @@ def test_a_bad_spec_names_its_field(client, mixed, changes, field):
         ({"nboost": 10}, "still falling"),
         ({"lambda": 0.01, "nboost": 500}, "clearly lower"),
         ({"min_split": 1000}, "No tree could split"),
+        ({"tolerance": 1e-9}, "no effect"),
     ],
 )
 def test_a_poor_fit_says_so(client, mixed, changes, words):
