@@ -75,6 +75,19 @@ class Fitted:
         return out.reshape(count, classes, -1)
 
 
+def joined(stretches: list[Fitted], values: Floats) -> Fitted:
+    """One fit from its stretches of lambdas, whose `values` have been put end to end."""
+    lambdas = np.concatenate([part.lambdas for part in stretches])
+    return replace(
+        stretches[0],
+        lambdas=lambdas,
+        values=values.reshape(1, len(lambdas), len(stretches[0].columns), -1),
+        intercepts=np.hstack([part.intercepts for part in stretches]),
+        deviance=np.hstack([part.deviance for part in stretches]),
+        converged=np.hstack([part.converged for part in stretches]),
+    )
+
+
 def read_trace(
     rows: Rows, training: Training, trace: Trace, states: State, shares: Floats, level: Floats
 ) -> Fitted:

@@ -1,11 +1,14 @@
 """Padded and aligned arrays, and how much memory a fit takes."""
 
+import io
 import math
+import tempfile
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from solvers.arrays import Floats
 from solvers.elastic_net.kernels.simd import LANES
 from solvers.threads import thread_count
 
@@ -13,6 +16,8 @@ from solvers.threads import thread_count
 FACTOR_CAPACITY = 2048
 # What may be spent on the folds' Gram matrices or filled copies, beyond the size of the design.
 CACHE_BYTES = 160_000_000
+# Beyond this, the folds' paths wait in temporary files: seldom is more than a lambda or two read.
+MOST_FOLD_BYTES = 64 << 20
 
 
 def padded(count: int, multiple: int = LANES) -> int:
@@ -27,6 +32,30 @@ def zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     raw = np.zeros(size + 64, np.uint8)
     skip = -raw.__array_interface__["data"][0] % 64
     return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+class Shelf:
+    """Doubles that are written in parts and read as one array, from memory or `on_disk`."""
+
+    def __init__(self, on_disk: bool) -> None:
+        self._file = tempfile.TemporaryFile() if on_disk else io.BytesIO()  # noqa: SIM115
+
+    def __enter__(self) -> "Shelf":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not isinstance(self._file, io.BytesIO):
+            self._file.close()
+
+    def add(self, values: Floats) -> None:
+        self._file.write(values.ravel().data)
+
+    def array(self) -> Floats:
+        """Flat. It outlives the shelf, and from disk takes memory only where it is read."""
+        if isinstance(self._file, io.BytesIO):
+            return np.frombuffer(self._file.getbuffer())
+        self._file.flush()
+        return np.asarray(np.memmap(self._file, np.float64, "c"))
 
 
 def peak_bytes(

@@ -28,7 +28,10 @@ from solvers.progress import Progress
 
 
 class PathSolver:
-    """The working arrays for one path at a time. No fit depends on the one before it."""
+    """The working arrays for one path at a time. No fit depends on the one before it.
+
+    `penalty` and `states` are those of the last fit.
+    """
 
     def __init__(self, rows: Rows, classes: int) -> None:
         self.rows, self.classes, settings = rows, classes, rows.settings
@@ -41,7 +44,7 @@ class PathSolver:
         block = classes if settings.grouped or settings.family == "mgaussian" else 1
         self._local, self._frozen = _new_local(classes, n), _new_local(classes, n)
         lasso, ridge, lower, upper, unit = zeros(5, count)
-        self._penalty = Penalty(lasso, ridge, lower, upper, unit, np.zeros(count, bool), block)
+        self.penalty = Penalty(lasso, ridge, lower, upper, unit, np.zeros(count, bool), block)
         self._point, self._step = _new_point(count, n), _new_step(count)
         self._factor = _new_factor(min(count, FACTOR_CAPACITY) * (block == 1), count, classes, n)
         solutions, fits = 2 * len(self._lambdas), max(map(len, rows.runs))
@@ -84,7 +87,7 @@ class PathSolver:
             coarse = NO_COARSE  # there is too little to rule out
         self._trace.lambdas[: len(lambdas)] = lambdas
         self._trace.ever_active[:] = False
-        states = np.zeros(len(training.fits), STATE)
+        self.states = states = np.zeros(len(training.fits), STATE)
         while not follow_paths(
             training.design,
             coarse,
@@ -92,7 +95,7 @@ class PathSolver:
             request,
             self._local,
             self._frozen,
-            self._penalty,
+            self.penalty,
             self._point,
             self._step,
             self._factor,

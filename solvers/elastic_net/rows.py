@@ -69,6 +69,7 @@ class Rows:
 
         self._x = x
         self._table = None if has_missing(x) else self._lay_out(None)
+        self.shares_table = self._table is not None
         self.width = padded(self.n_features + self.n_intercepts)
         progress.check()
         stored = x.size  # of a sparse matrix, its stored values

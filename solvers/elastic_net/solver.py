@@ -2,13 +2,18 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.elastic_net.cox import baseline_hazard
-from solvers.elastic_net.fitted import Fitted
+from solvers.elastic_net.fitted import Fitted, joined
+from solvers.elastic_net.lockstep import Lockstep, TooSlow, teams, warm_up_lanes
 from solvers.elastic_net.measures import score
+from solvers.elastic_net.memory import MOST_FOLD_BYTES, Shelf
 from solvers.elastic_net.model import Measure, Outcome, Problem, Settings, scaled_penalty_factors
 from solvers.elastic_net.paths import PathSolver
 from solvers.elastic_net.results import Result
@@ -81,9 +86,23 @@ class _Batch:
         def validate(run: int) -> tuple[Fitted, Floats]:
             training = rows.training(run)
             fitted = self._fit(target, training, whole.lambdas)
-            return fitted, fold_scores(target, training, fitted, measure, self._progress)
+            scores = fold_scores(target, training, fitted, measure, self._progress)
+            if not rows.small and len(rows.folds) * fitted.values.nbytes > MOST_FOLD_BYTES:
+                with Shelf(on_disk=True) as shelf:
+                    shelf.add(fitted.values)
+                    fitted = replace(fitted, values=shelf.array().reshape(fitted.values.shape))
+            return fitted, scores
 
-        validated = parallel_map(validate, range(1, len(rows.runs)))
+        def validate_team(team: list[int]) -> list[tuple[Fitted, Floats]]:
+            try:
+                return self._validate_together(target, team, whole.lambdas, measure)
+            except TooSlow:
+                return [validate(run) for run in team]
+
+        if together := teams(rows, whole):
+            validated = list(chain.from_iterable(parallel_map(validate_team, together)))
+        else:
+            validated = parallel_map(validate, range(1, len(rows.runs)))
         runs, curve, fold_paths = [fitted for fitted, _ in validated], None, {}
         if validated:
             by_fold = np.concatenate([scores for _, scores in validated])
@@ -99,14 +118,44 @@ class _Batch:
             all(fitted.converged.all() for fitted in (whole, *runs)),
         )
 
+    def _validate_together(
+        self, target: Target, team: list[int], lambdas: Floats, measure: Measure
+    ) -> list[tuple[Fitted, Floats]]:
+        """Score and shelve each stretch of the folds' paths as it comes."""
+        rows, trainings = self._rows, [self._rows.training(run) for run in team]
+        lockstep = Lockstep(self._solver(target), target, trainings, lambdas, self._within())
+        on_disk = 8 * len(rows.folds) * len(lambdas) * rows.n_features > MOST_FOLD_BYTES
+        parts: list[list[Fitted]] = [[] for _ in team]
+        scores: list[list[Floats]] = [[] for _ in team]
+        with ExitStack() as stack:
+            shelves = [stack.enter_context(Shelf(on_disk)) for _ in team]
+            for stretch in lockstep.stretches():
+                for at, part in enumerate(stretch):
+                    scores[at].append(
+                        fold_scores(target, trainings[at], part, measure, self._progress)
+                    )
+                    shelves[at].add(part.values)
+                    parts[at].append(replace(part, values=np.zeros(0)))
+            self._report(0.0, finished=len(team))
+            return [
+                (joined(own, shelf.array()), np.concatenate(own_scores, axis=2))
+                for own, shelf, own_scores in zip(parts, shelves, scores, strict=True)
+            ]
+
     def _fit(self, target: Target, training: Training, lambdas: Floats | None) -> Fitted:
+        fitted = self._solver(target).fit(target, training, lambdas, self._within())
+        self._report(0.0, finished=len(training.fits))
+        return fitted
+
+    def _solver(self, target: Target) -> PathSolver:
         slot = threading.get_ident(), len(target.level)
         if slot not in self._solvers:
             self._solvers[slot] = PathSolver(self._rows, len(target.level))
-        within = Progress(lambda fraction, _: self._report(fraction), self._progress.should_stop)
-        fitted = self._solvers[slot].fit(target, training, lambdas, within)
-        self._report(0.0, finished=len(training.fits))
-        return fitted
+        return self._solvers[slot]
+
+    def _within(self) -> Progress:
+        """For a solver, which reports how many fits' worth it has done."""
+        return Progress(lambda fraction, _: self._report(fraction), self._progress.should_stop)
 
     def _report(self, under_way: float, finished: int = 0) -> None:
         """Count fits that are `finished` and those `under_way`, without ever going backwards."""
@@ -130,5 +179,6 @@ def warm_up() -> None:
         Settings("gaussian", nlambda=2),
         folds=np.arange(6) % 2,
     )
+    warm_up_lanes()
     baseline_hazard(outcome, x[:, :1])
     score(outcome, x[:, :1], "C")

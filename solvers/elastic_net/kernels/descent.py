@@ -31,7 +31,7 @@ from solvers.elastic_net.kernels.structures import (
     Step,
     signed,
 )
-from solvers.elastic_net.kernels.sweeps import sweep
+from solvers.elastic_net.kernels.sweeps import FEWEST_SWEEPS, sweep
 
 # Costs are in matrix entries read. A fit pauses after about a tenth of a second.
 WORK_BETWEEN_PAUSES = 5e8
@@ -107,8 +107,7 @@ def minimise(
             least_gain = min(0.5 * state.gap, state.threshold**2 / (2 * state.mean_curvature))
             if state.converged and response.family != GAUSSIAN:
                 set_diagonal(design, response, local, penalty, point, step, state)
-            # Least squares seldom takes a second step, so its first must reach the slow errors.
-            fewest = 6 if response.family == GAUSSIAN and not state.steps else 2
+            fewest = FEWEST_SWEEPS if response.family == GAUSSIAN and not state.steps else 2
             sweep(design, local, penalty, point, step, factor, least_gain, fewest, state)
             state.quasi_newton = False
         else:

@@ -109,6 +109,25 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def divide(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fdiv(args[0], args[1])
+
+    return a(a, b), generate
+
+
+@intrinsic
+def clip(_: Any, vector: Any, low: Any, high: Any) -> Any:
+    """Hold each of eight doubles between its limits."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        raised = builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[0], args[1])
+        return builder.select(builder.fcmp_ordered("<", raised, args[2]), raised, args[2])
+
+    return vector(vector, low, high), generate
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of eight doubles."""
 

@@ -22,6 +22,8 @@ from solvers.elastic_net.kernels.structures import (
 )
 
 MOST_SWEEPS = 20
+# Least squares seldom takes a second step, so its first must reach the slow errors.
+FEWEST_SWEEPS = 10
 OVER_RELAXATION = 1.4
 _ONE = np.uint64(1)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from solvers.elastic_net import Outcome, Settings, fit, peak_bytes, score, warm_up
-from solvers.elastic_net.kernels import families, layout, path, ranks, solutions
+from solvers.elastic_net.kernels import families, lanes, layout, path, ranks, solutions
 from solvers.threads import limit_threads
 from tests.solvers.elastic_net.simulation import VARIANTS, settings_for, simulate, violation
 
@@ -83,6 +83,7 @@ def test_warming_up_compiles_the_only_signature_of_each_kernel():
     kernels = [
         *(families.cox_losses, families.list_events, ranks.concordant_pairs, path.follow_paths),
         *(layout.gather, layout.coarsen, layout.centre_grams, solutions.unpack, solutions.predict),
+        *(lanes.extrapolate_lanes, lanes.sweep_lanes, lanes.check_lanes),
     ]
     assert [len(kernel.signatures) for kernel in kernels] == [1] * len(kernels)
 

@@ -1,0 +1,90 @@
+"""Sparse least-squares folds that are fitted together, and fold paths that wait on disk."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from solvers.elastic_net import Outcome, Settings, fit, lockstep, solver
+from solvers.threads import limit_threads
+from tests.solvers.elastic_net.simulation import simulate
+
+N, P = 4000, 2000
+FOLDS = np.arange(N) % 5
+
+
+@pytest.fixture(scope="module")
+def problem():
+    """Columns that are off centre, with an empty one, a full one, and one within a single fold."""
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((N, P), density=0.005, rng=rng).toarray()
+    x[:, 0], x[:, 1], x[:, 2] = 0.0, 50 + rng.standard_normal(N), np.isin(np.arange(N), [0, 5])
+    y = 100 + x @ (3 * rng.standard_normal(P) * (np.arange(P) % 4 == 2)) + rng.standard_normal(N)
+    return sparse.csc_array(x), Outcome("gaussian", y)
+
+
+@pytest.fixture
+def finished(monkeypatch):
+    """Has an entry for each fold that was fitted in lockstep to the end."""
+    folds, joined = [], solver.joined
+    monkeypatch.setattr(solver, "joined", lambda *parts: folds.append(1) or joined(*parts))
+    return folds
+
+
+def extras():
+    rng = np.random.default_rng(1)
+    factors = rng.uniform(0.5, 2, P)
+    factors[3:6] = 0.0, np.inf, 0.0
+    weights = rng.uniform(0.5, 2, N) * (np.arange(N) % 17 > 0)
+    return {"weights": weights, "offset": rng.standard_normal((N, 1)), "penalty_factors": factors}
+
+
+@pytest.mark.parametrize("en_alpha", [1.0, 0.5, 0.0])
+@pytest.mark.parametrize("options", [{}, extras()], ids=["plain", "extras"])
+def test_folds_in_lockstep_match_folds_fitted_alone(
+    problem, finished, monkeypatch, en_alpha, options
+):
+    settings = Settings("gaussian", en_alpha, nlambda=19, lambda_min_ratio=0.01, tolerance=1e-6)
+    together = fit(*problem, settings, folds=FOLDS, **options)
+    monkeypatch.setattr(solver, "teams", lambda *_: [])
+    alone = fit(*problem, settings, folds=FOLDS, **options)
+    assert len(finished) == 5
+    assert_allclose(together.curve.scores, alone.curve.scores, rtol=1e-5)
+    assert_allclose(together.held_out, alone.held_out, atol=1e-3)
+    for fold, expected in alone.fold_paths.items():
+        path = together.fold_paths[fold]
+        assert_allclose(path.deviance_ratio, expected.deviance_ratio, atol=1e-5)
+        assert_allclose(path.intercepts, expected.intercepts, atol=1e-3)
+        for s in path.lambdas[::6]:
+            assert_allclose(path.at(s).dense(P), expected.at(s).dense(P), atol=1e-3)
+
+
+def test_lockstep_depends_on_neither_threads_nor_where_paths_wait(problem, finished, monkeypatch):
+    settings = Settings("gaussian", nlambda=20, lambda_min_ratio=0.01)
+    with limit_threads(1):
+        one = fit(*problem, settings, folds=FOLDS)
+    monkeypatch.setattr(solver, "MOST_FOLD_BYTES", 0)
+    with limit_threads(2):
+        two = fit(*problem, settings, folds=FOLDS)
+    assert len(finished) == 10
+    assert_array_equal(one.curve.scores, two.curve.scores)
+    assert_array_equal(one.fold_paths[3].coefficients, two.fold_paths[3].coefficients)
+
+
+def test_folds_too_slow_in_lockstep_are_fitted_alone(problem, finished, monkeypatch):
+    settings = Settings("gaussian", nlambda=20, lambda_min_ratio=0.01)
+    monkeypatch.setattr(lockstep, "_MOST_SWEEPS", 3)
+    given_up = fit(*problem, settings, folds=FOLDS)
+    monkeypatch.setattr(solver, "teams", lambda *_: [])
+    assert not finished
+    assert_array_equal(given_up.curve.scores, fit(*problem, settings, folds=FOLDS).curve.scores)
+
+
+def test_dense_fold_paths_come_back_from_disk_unchanged(monkeypatch):
+    x, outcome = simulate("multinomial", 100, 700)
+    settings, folds = Settings("multinomial", nlambda=6, relax=True), np.arange(100) % 3
+    in_memory = fit(x, outcome, settings, folds=folds)
+    monkeypatch.setattr(solver, "MOST_FOLD_BYTES", 0)
+    on_disk = fit(x, outcome, settings, folds=folds)
+    assert_array_equal(on_disk.held_out, in_memory.held_out)
+    assert_array_equal(on_disk.fold_paths[1].coefficients, in_memory.fold_paths[1].coefficients)
