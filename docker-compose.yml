@@ -14,9 +14,9 @@ x-riata: &riata
   environment:
     RIATA_HOST: 0.0.0.0
     RIATA_PORT: 8000
-    RIATA_DATABASE_URL: postgresql://riata@postgres/riata
+    RIATA_DATABASE_URL: postgresql://riata@/riata?host=/var/run/postgresql
     RIATA_BROKER_URL: redis://redis
-    PGPASSWORD: ${POSTGRES_PASSWORD:-riata}
+  volumes: ["socket:/var/run/postgresql"]
   depends_on:
     postgres: { condition: service_healthy }
     redis: { condition: service_healthy }
@@ -51,6 +51,8 @@ services:
       interval: 30s
       test: [CMD, riata, worker, --check]
 
+  # Other users of a Linux host can reach any container network, so this has none: the API and the
+  # workers come in by a socket in a shared volume, and there is no default password to guess.
   postgres:
     image: postgres:17
     restart: unless-stopped
@@ -58,9 +60,9 @@ services:
     command: [postgres, -c, max_connections=300]
     environment:
       POSTGRES_USER: riata
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-riata}
-    volumes: ["database:/var/lib/postgresql/data"]
-    networks: [private]
+      POSTGRES_HOST_AUTH_METHOD: trust
+    volumes: ["database:/var/lib/postgresql/data", "socket:/var/run/postgresql"]
+    network_mode: none
     healthcheck:
       <<: *health
       # Over TCP, which the server that first creates the database does not offer.
@@ -82,3 +84,4 @@ networks:
 
 volumes:
   database:
+  socket:
