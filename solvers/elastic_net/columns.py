@@ -125,7 +125,8 @@ def lay_out(
         columns = Columns(dense, empty, np.zeros(0, np.uint32), np.zeros(1, np.int64), empty)
         return Table(columns, None, coarse, centre, moments)
     compressed = sparse.hstack(parts, format="csc")
-    rows, starts = compressed.indices.astype(np.uint32), compressed.indptr.astype(np.int64)
+    rows = compressed.indices.astype(np.int32, copy=False).view(np.uint32)
+    starts = compressed.indptr.astype(np.int64)
     columns = Columns(dense, compressed.data, rows, starts, np.zeros(0))
     return Table(columns, compressed, coarse, centre, moments)
 

@@ -22,7 +22,7 @@ _FEWEST_SWEEPS = 8
 # Past this many sweeps at one lambda, the columns are too alike for coordinate descent.
 _MOST_SWEEPS = 60
 # How many lambdas' solutions are held at once.
-_STRETCH = 8
+_STRETCH = 4
 
 
 class TooSlow(Exception):
@@ -31,14 +31,13 @@ class TooSlow(Exception):
 
 def teams(rows: Rows, whole: Fitted) -> list[list[int]]:
     """The runs of folds to fit together, given the full fit. Empty if that would not pay."""
-    settings, training, lambdas = rows.settings, rows.training(0), whole.lambdas
+    settings, lambdas = rows.settings, whole.lambdas
     suits = (
         settings.family == "gaussian"
         and not (settings.relax or rows.small or rows.has_groups)
         and settings.intercept
         and settings.max_iter >= _MOST_SWEEPS
-        and rows.shares_table
-        and not (len(training.table.columns.dense) or training.design.gram.size)
+        and rows.share_sparse_columns
         and np.isinf([rows.lower, rows.upper]).all()
         and len(rows.folds) >= 4
         and len(rows.fold_weights) <= 256
@@ -57,12 +56,7 @@ class Lockstep:
     """Each fold's first solution, its penalty and its stopping rule come from the `PathSolver`."""
 
     def __init__(
-        self,
-        solver: PathSolver,
-        target: Target,
-        trainings: list[Training],
-        lambdas: Floats,
-        progress: Progress,
+        self, target: Target, trainings: list[Training], lambdas: Floats, progress: Progress
     ) -> None:
         rows, x = target.rows, trainings[0].table.columns
         self._lambdas, self._progress, self._trainings = lambdas, progress, trainings
@@ -77,6 +71,7 @@ class Lockstep:
         self._firsts: list[Fitted] = []
         self._totals, self._levels = np.zeros((2, len(trainings)))
         self._least_gain, self._threshold = np.full((2, LANES), np.inf)
+        solver = PathSolver(rows, 1)
         for lane, training in enumerate(trainings):
             first = solver.fit(target, training, lambdas[:1], progress)
             self._firsts.append(first)

@@ -77,4 +77,5 @@ def peak_bytes(
     workspace = 8 * width * (20 * n_rows + 40 * n_columns) + factor + 3 * path
     grams = min(8 * (nfolds + 1) * n_columns**2, CACHE_BYTES + design // 2)
     threads = min(thread_count(), nfolds + 1)
-    return int(2.2 * design) + grams + (nfolds + 1) * path + threads * workspace
+    fold_paths = min(nfolds * path, MOST_FOLD_BYTES)
+    return int(2.2 * design) + grams + path + fold_paths + threads * workspace

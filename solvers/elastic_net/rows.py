@@ -69,7 +69,6 @@ class Rows:
 
         self._x = x
         self._table = None if has_missing(x) else self._lay_out(None)
-        self.shares_table = self._table is not None
         self.width = padded(self.n_features + self.n_intercepts)
         progress.check()
         stored = x.size  # of a sparse matrix, its stored values
@@ -93,6 +92,12 @@ class Rows:
         if self._grams is not None or size <= budget:
             each = map if self.small else parallel_map
             self._trainings = list(each(self._training_to_keep, range(len(self.runs))))
+
+    @property
+    def share_sparse_columns(self) -> bool:
+        """Whether every fit works from the same sparse columns, and not from a Gram matrix."""
+        table = self._table
+        return table is not None and not len(table.columns.dense) and self._grams is None
 
     def arranged(self, values: Floats) -> Floats:
         """From (..., rows, width) in the caller's order to (..., width, padded rows) in ours."""

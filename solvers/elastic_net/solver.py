@@ -58,7 +58,7 @@ def solve(
 
 
 class _Batch:
-    """What problems on the same rows share: their outcomes, and each thread's working arrays."""
+    """What problems on the same rows share: their outcomes, and working arrays."""
 
     def __init__(
         self, rows: Rows, problems: Sequence[Problem], progress: Progress, keep_fold_paths: bool
@@ -69,7 +69,7 @@ class _Batch:
             if id(problem.outcome) not in self._outcomes:
                 arranged = ArrangedOutcome(rows, problem.outcome)
                 self._outcomes[id(problem.outcome)] = arranged, usable_measure(arranged)
-        self._solvers: dict[tuple[int, int], PathSolver] = {}
+        self._idle_solvers: dict[int, list[PathSolver]] = {}  # by number of classes
         self._n_fits = len(problems) * (1 + len(rows.folds))
         self._done, self._reported = 0, 0.0
         self._lock = threading.Lock()
@@ -100,6 +100,8 @@ class _Batch:
                 return [validate(run) for run in team]
 
         if together := teams(rows, whole):
+            with self._lock:
+                self._idle_solvers.clear()  # their traces are as large as a path
             validated = list(chain.from_iterable(parallel_map(validate_team, together)))
         else:
             validated = parallel_map(validate, range(1, len(rows.runs)))
@@ -123,7 +125,7 @@ class _Batch:
     ) -> list[tuple[Fitted, Floats]]:
         """Score and shelve each stretch of the folds' paths as it comes."""
         rows, trainings = self._rows, [self._rows.training(run) for run in team]
-        lockstep = Lockstep(self._solver(target), target, trainings, lambdas, self._within())
+        lockstep = Lockstep(target, trainings, lambdas, self._within())
         on_disk = 8 * len(rows.folds) * len(lambdas) * rows.n_features > MOST_FOLD_BYTES
         parts: list[list[Fitted]] = [[] for _ in team]
         scores: list[list[Floats]] = [[] for _ in team]
@@ -143,15 +145,14 @@ class _Batch:
             ]
 
     def _fit(self, target: Target, training: Training, lambdas: Floats | None) -> Fitted:
-        fitted = self._solver(target).fit(target, training, lambdas, self._within())
+        with self._lock:
+            idle = self._idle_solvers.setdefault(len(target.level), [])
+            solver = idle.pop() if idle else None
+        solver = solver or PathSolver(self._rows, len(target.level))
+        fitted = solver.fit(target, training, lambdas, self._within())
+        idle.append(solver)
         self._report(0.0, finished=len(training.fits))
         return fitted
-
-    def _solver(self, target: Target) -> PathSolver:
-        slot = threading.get_ident(), len(target.level)
-        if slot not in self._solvers:
-            self._solvers[slot] = PathSolver(self._rows, len(target.level))
-        return self._solvers[slot]
 
     def _within(self) -> Progress:
         """For a solver, which reports how many fits' worth it has done."""

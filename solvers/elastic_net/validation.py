@@ -10,6 +10,7 @@ from solvers.elastic_net.results import Choice, Curve
 from solvers.elastic_net.rows import Rows, Training
 from solvers.elastic_net.targets import ArrangedOutcome, Target
 from solvers.progress import Progress
+from solvers.threads import parallel_map
 
 # How many values of linear predictors are held at once.
 _BATCH_VALUES = 400_000
@@ -64,11 +65,15 @@ def held_out_etas(target: Target, runs: list[Fitted], curve: Curve) -> Floats:
     indices = np.array([choice.index for choice in choices])
     gammas = np.array([choice.gamma for choice in choices])[:, None, None]
     held_out = np.empty((2, rows.n_rows, len(target.level)))
-    for run, fitted in enumerate(runs, 1):
-        training = rows.training(run)
+
+    def fill_in(run: int) -> None:
+        training, fitted = rows.training(run), runs[run - 1]
         spans = training.spans
         etas = _blended(target, training, fitted, indices, gammas, spans)
         held_out[:, rows.order[spans[0, 0] : spans[-1, 1]]] = etas.swapaxes(1, 2)
+
+    each = map if rows.small else parallel_map
+    list(each(fill_in, range(1, 1 + len(runs))))
     return held_out
 
 
