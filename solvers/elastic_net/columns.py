@@ -56,8 +56,10 @@ class Table:
 def fills_by_chunk(x: Matrix, weights: Floats) -> Floats:
     """`column_fills`, without its temporary copies of the whole of a dense matrix."""
     step = x.shape[1] if sparse.issparse(x) else max(_CHUNK_VALUES // x.shape[0], 1)
-    chunks = (x[:, first : first + step] for first in range(0, x.shape[1], step))
-    return np.concatenate([column_fills(chunk, weights) for chunk in chunks])
+    fills = parallel_map(
+        lambda first: column_fills(x[:, first : first + step], weights), range(0, x.shape[1], step)
+    )
+    return np.concatenate(fills)
 
 
 def lay_out(

@@ -21,7 +21,7 @@ from solvers.elastic_net.kernels.structures import (
     Trace,
 )
 from solvers.elastic_net.memory import FACTOR_CAPACITY, padded, zeros
-from solvers.elastic_net.model import default_min_ratio
+from solvers.elastic_net.model import Family, default_min_ratio
 from solvers.elastic_net.rows import Rows, Training
 from solvers.elastic_net.targets import Target
 from solvers.progress import Progress
@@ -42,7 +42,7 @@ class PathSolver:
             ratio = settings.lambda_min_ratio or default_min_ratio(rows.n_rows, rows.n_features)
             self._lambdas = ratio ** (np.arange(settings.nlambda) / max(settings.nlambda - 1, 1))
         block = classes if settings.grouped or settings.family == "mgaussian" else 1
-        self._local, self._frozen = _new_local(classes, n), _new_local(classes, n)
+        self._local, self._frozen = (_new_local(settings.family, classes, n) for _ in range(2))
         lasso, ridge, lower, upper, unit = zeros(5, count)
         self.penalty = Penalty(lasso, ridge, lower, upper, unit, np.zeros(count, bool), block)
         self._point, self._step = _new_point(count, n), _new_step(count)
@@ -116,8 +116,11 @@ class PathSolver:
             self._trace = trace._replace(variables=variables, values=values)
 
 
-def _new_local(classes: int, n_rows: int) -> Local:
-    return Local(*zeros(4, classes, n_rows), *zeros(2, n_rows + 8))
+def _new_local(family: Family, classes: int, n_rows: int) -> Local:
+    """Only a family whose loss has denominators uses the last three arrays."""
+    rest = n_rows if family in ("multinomial", "cox") else 0
+    eta, residual, curvature = zeros(3, classes, n_rows)
+    return Local(eta, residual, curvature, zeros(classes, rest), *zeros(2, rest + 8))
 
 
 def _new_point(count: int, n_rows: int) -> Point:

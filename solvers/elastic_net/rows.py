@@ -1,6 +1,8 @@
 """One set of rows, prepared once for all the problems and folds that are fitted on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from solvers.elastic_net.model import Settings, checked_weights
 from solvers.imputation import has_missing
 from solvers.progress import SILENT, Progress
 from solvers.threads import parallel_map
+
+Value = TypeVar("Value")
 
 # Up to this many values, Python takes longer than a fit, and all folds go to the kernels together.
 _SMALL = 60_000
@@ -98,6 +102,13 @@ class Rows:
         """Whether every fit works from the same sparse columns, and not from a Gram matrix."""
         table = self._table
         return table is not None and not len(table.columns.dense) and self._grams is None
+
+    def map_runs(self, function: Callable[[int], Value]) -> list[Value]:
+        """Apply `function` to each run of folds, in turn if each needs a large filled copy."""
+        runs = range(1, len(self.runs))
+        if self._table is None and 8 * self._x.size > CACHE_BYTES:
+            return [function(run) for run in runs]
+        return parallel_map(function, runs)
 
     def arranged(self, values: Floats) -> Floats:
         """From (..., rows, width) in the caller's order to (..., width, padded rows) in ours."""

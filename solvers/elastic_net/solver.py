@@ -104,7 +104,7 @@ class _Batch:
                 self._idle_solvers.clear()  # their traces are as large as a path
             validated = list(chain.from_iterable(parallel_map(validate_team, together)))
         else:
-            validated = parallel_map(validate, range(1, len(rows.runs)))
+            validated = rows.map_runs(validate)
         runs, curve, fold_paths = [fitted for fitted, _ in validated], None, {}
         if validated:
             by_fold = np.concatenate([scores for _, scores in validated])

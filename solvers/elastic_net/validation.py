@@ -10,7 +10,6 @@ from solvers.elastic_net.results import Choice, Curve
 from solvers.elastic_net.rows import Rows, Training
 from solvers.elastic_net.targets import ArrangedOutcome, Target
 from solvers.progress import Progress
-from solvers.threads import parallel_map
 
 # How many values of linear predictors are held at once.
 _BATCH_VALUES = 400_000
@@ -72,8 +71,7 @@ def held_out_etas(target: Target, runs: list[Fitted], curve: Curve) -> Floats:
         etas = _blended(target, training, fitted, indices, gammas, spans)
         held_out[:, rows.order[spans[0, 0] : spans[-1, 1]]] = etas.swapaxes(1, 2)
 
-    each = map if rows.small else parallel_map
-    list(each(fill_in, range(1, 1 + len(runs))))
+    rows.map_runs(fill_in)
     return held_out
 
 
