@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -88,7 +88,8 @@ class _Batch:
             fitted = self._fit(target, training, whole.lambdas)
             scores = fold_scores(target, training, fitted, measure, self._progress)
             if not rows.small and len(rows.folds) * fitted.values.nbytes > MOST_FOLD_BYTES:
-                with Shelf(on_disk=True) as shelf:
+                # Without room on the disk, the path stays in memory.
+                with suppress(OSError), Shelf(on_disk=True) as shelf:
                     shelf.add(fitted.values)
                     fitted = replace(fitted, values=shelf.array().reshape(fitted.values.shape))
             return fitted, scores
@@ -96,7 +97,7 @@ class _Batch:
         def validate_team(team: list[int]) -> list[tuple[Fitted, Floats]]:
             try:
                 return self._validate_together(target, team, whole.lambdas, measure)
-            except TooSlow:
+            except (TooSlow, OSError):
                 return [validate(run) for run in team]
 
         if together := teams(rows, whole):

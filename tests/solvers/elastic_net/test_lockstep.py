@@ -1,5 +1,8 @@
 """Sparse least-squares folds that are fitted together, and fold paths that wait on disk."""
 
+import errno
+import tempfile
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -78,6 +81,17 @@ def test_folds_too_slow_in_lockstep_are_fitted_alone(problem, finished, monkeypa
     monkeypatch.setattr(solver, "teams", lambda *_: [])
     assert not finished
     assert_array_equal(given_up.curve.scores, fit(*problem, settings, folds=FOLDS).curve.scores)
+
+
+def test_a_full_disk_loses_no_fit(problem, monkeypatch):
+    def refuse():
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    settings = Settings("gaussian", nlambda=20, lambda_min_ratio=0.01)
+    expected = fit(*problem, settings, folds=FOLDS).curve.mean
+    monkeypatch.setattr(solver, "MOST_FOLD_BYTES", 0)
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
+    assert_allclose(fit(*problem, settings, folds=FOLDS).curve.mean, expected, rtol=1e-3)
 
 
 def test_dense_fold_paths_come_back_from_disk_unchanged(monkeypatch):
