@@ -1,5 +1,6 @@
-"""How much memory fits may take, and sparing the garbage collector."""
+"""How much memory fits may take, giving it back, and sparing the garbage collector."""
 
+import ctypes
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,6 +39,12 @@ def kept_for_good() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def return_free_memory() -> None:
+    """glibc keeps what a fit freed, so an idle process would stay as large as its largest fit."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 @cache

@@ -9,6 +9,7 @@ import structlog
 
 from app.kinds.base import Outcome
 from app.kinds.registry import KINDS
+from app.memory import return_free_memory
 from app.problems import Problem
 from app.settings import Settings
 from app.store.database import DatabaseUnavailable
@@ -44,6 +45,7 @@ class Runner:
                     log.info(
                         "fit ended", status=status, seconds=round(time.monotonic() - started, 3)
                     )
+        return_free_memory()
 
     def _attempt(self, claim: Claim, lease: Lease) -> str:
         """Give the status that this attempt stored, or `stopped` if it stored none."""

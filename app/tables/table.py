@@ -1,7 +1,7 @@
 """A table of typed columns, in memory or read on demand from stored parts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,8 @@ Buffer: TypeAlias = bytes | bytearray | memoryview
 
 # Dense columns are stored in blocks of about this size: few reads for all, a short one for one.
 _BLOCK_BYTES = 4 << 20
+# A stored table keeps this much of what it read, so that its next fit need not read it again.
+_KEPT_BYTES = 96 << 20
 
 
 class Table:
@@ -195,8 +197,8 @@ class _StoredTable(Table):
         self.read_as_missing = layout["read_as_missing"]
         self._block_width = layout["block_width"]
         self._read = read
-        # Columns with roles tend to be neighbours.
-        self._last_block = (-1, shape)
+        block_bytes = 8 * max(self.n_rows, 1) * self._block_width
+        self._read_block = lru_cache(max(1, _KEPT_BYTES // block_bytes))(read)
 
     def levels(self, name: str) -> list[str]:
         return orjson.loads(self._read(f"levels/{self.positions[name]}"))
@@ -213,11 +215,7 @@ class _StoredTable(Table):
         return self._gathered(positions, rows)
 
     def _block(self, index: int) -> Floats:
-        last, block = self._last_block
-        if last != index:
-            block = np.frombuffer(self._read(f"dense/{index}"), "<f8").reshape(-1, self.n_rows).T
-            self._last_block = (index, block)
-        return block
+        return np.frombuffer(self._read_block(f"dense/{index}"), "<f8").reshape(-1, self.n_rows).T
 
     def _dense_column(self, j: int) -> Floats:
         index, within = divmod(j, self._block_width)

@@ -31,7 +31,7 @@ COMPLETE, SATURATED, NO_GAIN, NOTHING_TO_FIT = range(4)
 LEAST_ALPHA = 1e-3
 # Gradients under this share of the residuals' size are rounding error.
 ROUNDING = 1e-12
-# The objective is within this many squared tolerances of its minimum, as a share of the null loss.
+# A fit ends once its estimated gap to the minimum is this many squared tolerances of the null loss.
 GAP = 0.02
 
 

@@ -259,3 +259,12 @@ def test_folds_are_given_or_keep_clusters_whole():
     assert "clusters, 10" in refusal(rows.folds, 11, 0).detail
     assert rows.folds(0, 0) is None
     assert "`cluster` has no effect" in rows.warnings[0]
+
+
+def test_a_stored_table_is_read_once_for_two_designs():
+    rng = np.random.default_rng(0)
+    table, reads = stored(Table.from_columns({name: rng.random(400_000) for name in "yabc"}))
+    first, second = (TrainingRows(table, TableSpec(response="y"), {}).design()[0] for _ in range(2))
+    assert sorted(name for name in reads if "dense" in name) == ["dense/1", "dense/2", "dense/3"]
+    assert np.array_equal(first, second)
+    assert not np.shares_memory(first, second)
