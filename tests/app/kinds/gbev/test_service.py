@@ -276,12 +276,18 @@ def test_a_bad_spec_names_its_field(client, mixed, changes, field):
         ({"nboost": 10}, "still falling"),
         ({"lambda": 0.01, "nboost": 500}, "clearly lower"),
         ({"min_split": 1000}, "No tree could split"),
-        ({"tolerance": 1e-9}, "no effect"),
     ],
 )
 def test_a_poor_fit_says_so(client, mixed, changes, words):
     model = fit(client, spec_for(mixed["spec"]["dataset"], **changes))
     assert [words in warning for warning in model["warnings"]] == [True]
+
+
+def test_a_tolerance_changes_nothing_and_says_so(client, mixed):
+    model = fit(client, mixed["spec"] | {"tolerance": 1e-9})
+    assert model["summary"] == mixed["summary"]
+    [added] = set(model["warnings"]) - set(mixed["warnings"])
+    assert "`tolerance` has no effect" in added
 
 
 @pytest.mark.parametrize(
