@@ -68,7 +68,7 @@ def get_plot(
 def get_report(request: Request, reference: ModelReference, _: NoQuery) -> Response:
     """One self-contained page: the result, its tables and plots, and the spec behind it.
 
-    In Swagger UI, press **Download** under the reply and open the file.
+    In Swagger UI, press **Download file** in the reply and open the file.
     """
     model = view(request).model(reference)
     row = context(request).store.models.get(model.id)
@@ -80,7 +80,12 @@ def get_report(request: Request, reference: ModelReference, _: NoQuery) -> Respo
         dataset_name=_dataset_name(request, row.dataset),
         warnings=row.warnings,
     )
-    return HTMLResponse(page, headers=_INERT)
+    # A browser shows the page. Swagger UI, which would save it as .txt, offers it under this name.
+    as_file = {
+        "Content-Disposition": f'inline; filename="{model.id}.html"',
+        "Content-Description": "File Transfer",
+    }
+    return HTMLResponse(page, headers=_INERT | as_file)
 
 
 @router.get(

@@ -45,7 +45,7 @@ def executed(page, block):
     return reply.value
 
 
-def test_authorize_upload_fit_predict_and_see_a_plot(page, tmp_path):
+def test_authorize_upload_fit_predict_see_a_plot_and_save_the_report(page, tmp_path):
     table = tmp_path / "table.csv"
     pl.DataFrame(small_table(90) | {"site": list("pqr") * 30}).write_csv(table)
     secret = run_riata("keys", "create", data_dir=tmp_path).stdout.strip()
@@ -83,4 +83,13 @@ def test_authorize_upload_fit_predict_and_see_a_plot(page, tmp_path):
         picture = block.locator(".live-responses-table img")
         expect(picture).to_be_visible(timeout=60_000)
         page.wait_for_function("image => image.naturalWidth > 300", arg=picture.element_handle())
+
+        block = opened(page, "get_report")
+        block.get_by_placeholder("id", exact=True).fill(model["id"])
+        executed(page, block)
+        with page.expect_download() as download:
+            block.get_by_text("Download file").last.click()
+        assert download.value.suggested_filename == f"{model['id']}.html"
+        assert "table.csv" in download.value.path().read_text()
+
         assert [url for url in requested if not url.startswith(("data:", "blob:", riata.url))] == []
