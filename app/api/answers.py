@@ -112,11 +112,11 @@ def _answer(kind: str, name: str) -> Answer:
 def _add_route(name: str, question: _Question) -> None:
     answers = {kind.name: kind.answers[name] for kind in KINDS.values() if name in kind.answers}
     options = {kind: answer.options for kind, answer in answers.items()}
-    extra: dict[str, Any] = {"requestBody": ROWS_BODY} if question.takes_rows else {}
-    extra["parameters"] = [
-        _ID_PARAMETER,
-        *query_parameters(options | {"": ReadOptions} if extra else options),
-    ]
+    extra: dict[str, Any] = {}
+    if question.takes_rows:
+        extra["requestBody"] = ROWS_BODY
+        options[""] = ReadOptions
+    extra["parameters"] = [_ID_PARAMETER, *query_parameters(options)]
     router.add_api_route(
         f"/{name}",
         _endpoint(name, question),

@@ -27,7 +27,7 @@ def parse_spec(body: bytes) -> Spec:
 
 
 def union_of(types: Iterable[Any]) -> Any:
-    return reduce(or_, list(types) or [None])
+    return reduce(or_, types)
 
 
 def spec_body() -> dict[str, Any]:
