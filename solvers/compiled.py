@@ -41,6 +41,13 @@ def inner_kernel(function: Function) -> Function:
     return _compile(function, fastmath=_VECTORISING_FLAGS, _nrt=False, no_cpython_wrapper=True)
 
 
+def inlined_kernel(function: Function) -> Function:
+    """An `inner_kernel` for the innermost loop, where passing its arguments would be the cost."""
+    return _compile(
+        function, fastmath=_VECTORISING_FLAGS, _nrt=False, no_cpython_wrapper=True, forceinline=True
+    )
+
+
 def _compile(function: Function, **options: Any) -> Function:
     jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     return cast(Function, jit(function))

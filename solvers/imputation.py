@@ -7,6 +7,10 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from solvers.arrays import Floats, Matrix
+from solvers.threads import parallel_map
+
+# A dense matrix goes in chunks of about this many values, which keeps the temporaries small.
+_CHUNK_VALUES = 500_000
 
 
 def has_missing(x: Matrix) -> bool:
@@ -16,6 +20,15 @@ def has_missing(x: Matrix) -> bool:
 
 def column_fills(x: Matrix, weights: Floats) -> Floats:
     """Each column's weighted mean over its known values. Give held-out rows a weight of zero."""
+    n, p = x.shape
+    if isinstance(x, csc_array) or n * p <= _CHUNK_VALUES:
+        return _known_means(x, weights)
+    step = max(_CHUNK_VALUES // n, 1)
+    parts = parallel_map(lambda at: _known_means(x[:, at : at + step], weights), range(0, p, step))
+    return np.concatenate(parts)
+
+
+def _known_means(x: Matrix, weights: Floats) -> Floats:
     if isinstance(x, csc_array):
         gaps = csc_array((np.isnan(x.data).astype(float), x.indices, x.indptr), x.shape)
     else:

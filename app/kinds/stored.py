@@ -6,8 +6,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict
+from scipy.sparse import csc_array
 
-from solvers.arrays import Bools, Floats, Ints
+from solvers.arrays import Bools, Floats, Ints, Matrix
 
 _DTYPES = {"float64", "float32", "int64", "int32", "int16", "int8", "uint8", "bool"}
 _ALIGNMENT = 8
@@ -58,6 +59,29 @@ class Stored(BaseModel):
             return cls.model_validate(_decode(orjson.loads(data[8:end]), arrays))
         except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
             raise ValueError("the stored model is malformed") from error
+
+
+class SparseArray(Stored):
+    """Compressed columns, with unchecked indexes: only for records, which are never imported."""
+
+    n_rows: int
+    values: FloatArray
+    rows: IntArray
+    starts: IntArray
+
+
+def stored_matrix(x: Matrix) -> Floats | SparseArray:
+    if isinstance(x, np.ndarray):
+        return x
+    rows, starts = x.indices.astype(np.int64), x.indptr.astype(np.int64)
+    return SparseArray(n_rows=x.shape[0], values=x.data, rows=rows, starts=starts)
+
+
+def matrix_of(stored: Floats | SparseArray) -> Matrix:
+    if isinstance(stored, np.ndarray):
+        return stored
+    shape = stored.n_rows, len(stored.starts) - 1
+    return csc_array((stored.values, stored.rows, stored.starts), shape)
 
 
 def _encode(value: Any, arrays: bytearray) -> Any:

@@ -17,6 +17,8 @@ from app.tables.rows import Rows
 from solvers.arrays import Floats, Ints, Matrix
 
 MOST_DESIGN_COLUMNS = 2_000_000
+# Up to this many cells, a dense design is quicker to build and use than a sparse one.
+MOST_SMALL_CELLS = 200_000
 # A design with this many columns for each value in a row is smaller and faster when sparse.
 _SPARSE_RATIO = 5
 _FEWEST_SPARSE_COLUMNS = 50

@@ -8,15 +8,12 @@ from pydantic import model_validator
 
 from app.kinds.stored import FloatArray
 from app.problems import Problem, listed
-from app.tables.design import DesignColumns
+from app.tables.design import MOST_SMALL_CELLS, DesignColumns
 from app.tables.rows import Need, Rows, blank_rows, missing_problem, require_columns
 from app.tables.spec import EncodingOptions
 from app.tables.table import Table
 from solvers.arrays import Bools, Ints, Matrix
 from solvers.imputation import filled, has_missing
-
-# Up to this many cells, a dense design is quicker to build and use than a sparse one.
-_MOST_SMALL_CELLS = 200_000
 
 
 class PostedRows(Rows):
@@ -63,13 +60,12 @@ class Encoding(DesignColumns):
         needs: Sequence[Need] = (),
         *,
         order: list[str] | None = None,
-        dense: bool = False,
         fill: bool = True,
     ) -> PostedRows:
         """Encode posted rows. `needs` are the other columns that the caller will read.
 
-        Unnamed rows follow `order`, by default `features`. `x` may be sparse unless `dense` is set.
-        Without `fill`, it keeps NaN where a fill is due, for a caller that has its own fills.
+        Unnamed rows follow `order`, by default `features`. `x` may be sparse. Without `fill`, it
+        keeps NaN where a fill is due, for a caller that has its own fills.
         """
         needed = [name for need in needs for name in ([need] if isinstance(need, str) else need)]
         table = self._matched(table, needed, order or self.features)
@@ -81,11 +77,8 @@ class Encoding(DesignColumns):
         if self.missing_codes:
             self._refuse_missing_codes(rows, [*self.encoded, *needed])
         codes = {name: self._codes(rows, name, options, needs) for name in self.levels}
-        sparse = (
-            not dense
-            and (table.is_sparse or self.is_mostly_zeros)
-            and table.n_rows * self.width > _MOST_SMALL_CELLS
-        )
+        large = table.n_rows * self.width > MOST_SMALL_CELLS
+        sparse = large and (table.is_sparse or self.is_mostly_zeros)
         x = self.matrix(rows, codes, sparse)
         if np.isfinite(x.data if sparse else x).all():
             return self._complete(table, x, blank_rows(table, needs))
@@ -102,11 +95,10 @@ class Encoding(DesignColumns):
         options: EncodingOptions,
         needs: Sequence[Need],
         *,
-        dense: bool = False,
         fill: bool = True,
     ) -> PostedRows:
         """As `rows`, with the outcomes among `needs`. There must be a row to score."""
-        rows = self.rows(table, options, needs, dense=dense, fill=fill)
+        rows = self.rows(table, options, needs, fill=fill)
         if not rows.n_rows:
             raise Problem("There is no row with all of its values to assess the model on.")
         return rows

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from app.problems import Problem
-from app.tables.design import MOST_DESIGN_COLUMNS, DesignColumns
+from app.tables.design import MOST_DESIGN_COLUMNS, MOST_SMALL_CELLS, DesignColumns
 from app.tables.encoding import Encoding
 from app.tables.labels import Levels, numbers_among
 from app.tables.roles import Roles, Selection, response_of, select_columns
@@ -64,15 +64,26 @@ class TrainingRows(Rows):
     def is_sparse(self) -> bool:
         return self.columns.is_mostly_zeros or bool((self._positions >= self.table.n_dense).any())
 
-    def design_bytes(self, *, dense: bool = False) -> int:
-        """About the size of what `design` gives."""
+    @property
+    def is_small(self) -> bool:
+        return self.n_rows * self.columns.width <= MOST_SMALL_CELLS
+
+    @property
+    def stored_values(self) -> int | None:
+        """About how many values a sparse design has. None if it is dense."""
+        if not self.is_sparse:
+            return None
         columns, summary = self.columns, self.table.summary
-        if dense or not self.is_sparse:
-            return 8 * self.n_rows * columns.width
         stored = summary.n_stored[self._positions].sum() + self.n_rows * len(columns.interactions)
         for name, codes in self._codes.items():
             stored += (codes < 0).sum() * len(columns.levels[name].names)
-        return int(12 * stored + 4 * columns.width)
+        return int(stored)
+
+    def design_bytes(self, *, dense: bool = False) -> int:
+        """About the size of what `design` gives."""
+        if dense or (stored := self.stored_values) is None:
+            return 8 * self.n_rows * self.columns.width
+        return 12 * stored + 4 * self.columns.width
 
     def design(self, *, dense: bool = False) -> tuple[Matrix, Encoding]:
         """Read the features: the design, NaN where a fill is due, and the encoding to store."""

@@ -3,6 +3,7 @@
 `fit` solves one problem. For many on the same rows, `prepare` them once and `solve` a batch.
 """
 
+from solvers.elastic_net.columns import Computed
 from solvers.elastic_net.cox import (
     BaselineHazard,
     baseline_hazard,
@@ -41,6 +42,7 @@ __all__ = [
     "BaselineHazard",
     "Choice",
     "Coefficients",
+    "Computed",
     "Curve",
     "Ending",
     "Family",

@@ -1,5 +1,7 @@
 """The solver's copy of the features, followed by an indicator column for each intercept."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +14,24 @@ from solvers.elastic_net.kernels.structures import Coarse, Columns
 from solvers.elastic_net.memory import padded, zeros
 from solvers.elastic_net.model import LARGEST_VALUE
 from solvers.errors import InvalidProblem
-from solvers.imputation import column_fills, filled
+from solvers.imputation import filled
 from solvers.progress import Progress
 from solvers.threads import parallel_map
 
 NO_COARSE = Coarse(np.zeros((0, 0, 0, 0), np.int8), np.zeros(0), np.zeros(0))
 _CHUNK_VALUES = 500_000
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A dense matrix with no missing value, that is made a few `columns` at a time, never whole."""
+
+    shape: tuple[int, int]
+    columns: Callable[[slice], Floats]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True)
@@ -53,17 +67,8 @@ class Table:
             out[:count, :count] += part @ part.T
 
 
-def fills_by_chunk(x: Matrix, weights: Floats) -> Floats:
-    """`column_fills`, without its temporary copies of the whole of a dense matrix."""
-    step = x.shape[1] if sparse.issparse(x) else max(_CHUNK_VALUES // x.shape[0], 1)
-    fills = parallel_map(
-        lambda first: column_fills(x[:, first : first + step], weights), range(0, x.shape[1], step)
-    )
-    return np.concatenate(fills)
-
-
 def lay_out(
-    x: Matrix,
+    x: Matrix | Computed,
     fills: Floats | None,
     order: Ints,
     weights: Floats,
@@ -74,13 +79,8 @@ def lay_out(
 ) -> Table:
     """Copy `x` with its gaps filled and its rows in `order`, which `weights` and `groups` have."""
     n, p = x.shape
-    # A typical value of each column. Unlike a mean, an outlier in a held-out row cannot move it.
     weighty = order[weights[:n] > 0]
-    sample = x[weighty[(2 * np.arange(5) + 1) * len(weighty) // 10]]
-    sample = sample if fills is None else filled(sample, fills)
-    centre = np.sort(sample if isinstance(sample, np.ndarray) else sample.toarray(), axis=0)[
-        2
-    ].astype(float)
+    sample = weighty[(2 * np.arange(5) + 1) * len(weighty) // 10]
     moments = np.zeros((len(bounds) - 1, 2, padded(p + n_intercepts)))
     fold_of = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     if n_intercepts:
@@ -89,9 +89,11 @@ def lay_out(
         moments[:, :, p : p + n_intercepts] = sums.reshape(n_intercepts, -1).T[:, None]
 
     parts, coarse = [], NO_COARSE
-    if sparse.issparse(x):
+    if not isinstance(x, np.ndarray | Computed):
         dense = np.zeros((0, len(weights)))
-        features = sparse.csc_array(x if fills is None else filled(x, fills), dtype=float)[order]
+        features = sparse.csc_array(x if fills is None else filled(x, fills), dtype=float)
+        centre = _typical(features[sample].toarray())
+        features = features[order]
         features.sum_duplicates()
         counts = np.diff(features.indptr)
         centre *= counts == n  # any other column has a spread that is not far below its mean
@@ -109,7 +111,10 @@ def lay_out(
         screened = (
             p >= COARSE_BLOCK and n * p > 100_000 and n < 1e6 and (p > 2 * n or not least_squares)
         )
-        coarse = _copy_dense(x, fills, order, centre, weights, bounds, dense, moments, screened)
+        source = x if isinstance(x, Computed) else _filled_columns(x, fills)
+        centre, coarse = _copy_dense(
+            source, order, sample, weights, bounds, dense, moments, screened
+        )
     if n_intercepts and len(dense) <= p:
         parts.append(sparse.csc_array((np.ones(n), (np.arange(n), groups)), (n, n_intercepts)))
 
@@ -133,34 +138,48 @@ def lay_out(
     return Table(columns, compressed, coarse, centre, moments)
 
 
+def _typical(sample: Floats) -> Floats:
+    """A centre for each column. Unlike a mean, an outlier in a held-out row cannot move it."""
+    return np.sort(sample, axis=0)[len(sample) // 2]
+
+
+def _filled_columns(x: Floats, fills: Floats | None) -> Computed:
+    def columns(span: slice) -> Floats:
+        return x[:, span] if fills is None else filled(x[:, span], fills[span])
+
+    return Computed(x.shape, columns)
+
+
 def _copy_dense(
-    x: Floats,
-    fills: Floats | None,
+    x: Computed,
     order: Ints,
-    centre: Floats,
+    sample: Ints,
     weights: Floats,
     bounds: Ints,
     dense: Floats,
     moments: Floats,
     screened: bool,
-) -> Coarse:
-    """Fill in `dense` and `moments`, and make a coarse copy if the columns are to be `screened`."""
+) -> tuple[Floats, Coarse]:
+    """Fill in `dense` and `moments`. Gives the centres, and a coarse copy if it is `screened`."""
     n, p = x.shape
-    coarse, step = NO_COARSE, max(_CHUNK_VALUES // n, 1)
+    coarse, chunk = NO_COARSE, max(_CHUNK_VALUES // n, 1)
+    step = chunk
     if screened:
         blocks = padded(p, COARSE_BLOCK) // COARSE_BLOCK
         codes = zeros(blocks, len(weights) // 2, COARSE_BLOCK, 2, dtype=np.int8)
         coarse, step = Coarse(codes, np.zeros(p), np.zeros(p)), padded(step // 4 + 1, COARSE_BLOCK)
-    indices = order.astype(np.uint32)
+    indices, centre = order.astype(np.uint32), np.empty(p)
 
-    def copy(first: int) -> None:
-        span = slice(first, min(first + step, p))
-        chunk = x[:, span] if fills is None else filled(x[:, span], fills[span])
-        source = np.ascontiguousarray(chunk.T, dtype=float).view()
-        source.flags.writeable = False  # as the caller's may be: one signature serves both
-        gather(source, indices, centre[span], weights, bounds, dense[span], moments, first)
+    def copy(start: int) -> None:
+        stop = min(start + step, p)
+        for first in range(start, stop, chunk):
+            span = slice(first, min(first + chunk, stop))
+            source = np.ascontiguousarray(x.columns(span).T, dtype=float).view()
+            source.flags.writeable = False  # as the caller's may be: one signature serves both
+            centre[span] = _typical(source.T[sample])
+            gather(source, indices, centre[span], weights, bounds, dense[span], moments, first)
         if coarse is not NO_COARSE:
-            coarsen(dense, span.start, span.stop, coarse)
+            coarsen(dense, start, stop, coarse)
 
     parallel_map(copy, range(0, p, step))
-    return coarse
+    return centre, coarse

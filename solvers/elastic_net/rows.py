@@ -7,12 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from solvers.arrays import Floats, Ints, Matrix
-from solvers.elastic_net.columns import Table, fills_by_chunk, lay_out
+from solvers.elastic_net.columns import Computed, Table, lay_out
 from solvers.elastic_net.kernels.layout import centre_grams
 from solvers.elastic_net.kernels.structures import Design
 from solvers.elastic_net.memory import CACHE_BYTES, padded, zeros
 from solvers.elastic_net.model import Settings, checked_weights
-from solvers.imputation import has_missing
+from solvers.imputation import column_fills, has_missing
 from solvers.progress import SILENT, Progress
 from solvers.threads import parallel_map
 
@@ -43,7 +43,7 @@ class Rows:
 
     def __init__(
         self,
-        x: Matrix,
+        x: Matrix | Computed,
         settings: Settings,
         weights: Floats | None = None,
         folds: Ints | None = None,
@@ -72,7 +72,8 @@ class Rows:
         self.upper = np.full(self.n_features, np.inf) if upper is None else np.array(upper, float)
 
         self._x = x
-        self._table = None if has_missing(x) else self._lay_out(None)
+        incomplete = not isinstance(x, Computed) and has_missing(x)
+        self._table = None if incomplete else self._lay_out(None)
         self.width = padded(self.n_features + self.n_intercepts)
         progress.check()
         stored = x.size  # of a sparse matrix, its stored values
@@ -194,9 +195,10 @@ class Rows:
         weights, totals = self._fit_weights(spans)
         table = self._table
         if table is None:
+            assert not isinstance(self._x, Computed)
             given_order = np.empty(self.n_rows)
             given_order[self.order] = weights[0, : self.n_rows]
-            table = self._lay_out(fills_by_chunk(self._x, given_order))
+            table = self._lay_out(column_fills(self._x, given_order))
 
         shares = (np.arange(len(self.fold_weights)) != fits[:, None] - 1) / totals
         first, second = shares @ table.moments[:, 0], shares @ table.moments[:, 1]

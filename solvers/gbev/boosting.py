@@ -73,12 +73,14 @@ class Booster:
             np.empty(nodes),
         )
         history = np.empty((recorded.sum(), len(self._y)), np.float32)
-        run_rounds(
-            design.x, design.line, design.noisy, design.uncertainty * settings.cut_jitter,
-            design.n_draws, min(settings.mc, design.n_draws), settings.indep_fit_update,
-            self._y, self._root_weights, self._fit, self._odds, self._rules, self._rng,
-            trees.feature, trees.cut, trees.gain, trees.value, trees.size, recorded, history,
-        )  # fmt: skip
+        with design.spare_lines() as spare:
+            run_rounds(
+                design.x, design.line, design.noisy, design.sparse, spare,
+                design.uncertainty * settings.cut_jitter,
+                design.n_draws, min(settings.mc, design.n_draws), settings.indep_fit_update,
+                self._y, self._root_weights, self._fit, self._odds, self._rules, self._rng,
+                trees.feature, trees.cut, trees.gain, trees.value, trees.size, recorded, history,
+            )  # fmt: skip
         fits = history[:, : self._n][:, rows].astype(float)
         if settings.logistic:
             return trees, np.clip(fits, 0, 1, out=fits)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array, hstack
 
-from solvers.arrays import Floats, Ints
+from solvers.arrays import Floats, Ints, Matrix, as_dense
 from solvers.gbev.fitting import Data
 from solvers.gbev.model import ALL_TREES, Model
 from solvers.gbev.posterior import random_shifts, sobol_points
@@ -22,21 +23,23 @@ class Sweep:
     settings: Floats
 
 
-def sample_background(model: Model, data: Data, seed: int) -> Floats:
+def sample_background(model: Model, data: Data, seed: int) -> Matrix:
     """Rows by columns: training rows in proportion to their weight, each at one draw of X."""
     rng = np.random.default_rng([seed, 3])
     order = rng.permutation(len(data.y))
     marks = (np.arange(_BACKGROUND_ROWS) + 0.5) / _BACKGROUND_ROWS * data.weights.sum()
     rows = order[np.cumsum(data.weights[order]).searchsorted(marks)]
-    exact, d = model.filled(data.exact[rows]), len(model.sigma_me)
+    exact, d = model.filled(data.exact[rows], slice(None)), len(model.sigma_me)
     posterior = model.posterior(data.measured.subset(rows), exact)
     true = posterior.draws(sobol_points(d, 1), slice(None), random_shifts(len(rows), d, rng))
+    if isinstance(exact, csc_array):
+        return hstack([csc_array(true[:, :, 0].T), exact], format="csc")
     return np.hstack([true[:, :, 0].T, exact])
 
 
 def partial_dependence(
     model: Model,
-    background: Floats,
+    background: Matrix,
     sweeps: Sequence[Sweep],
     trees: slice = ALL_TREES,
     progress: Progress = SILENT,
@@ -48,8 +51,9 @@ def partial_dependence(
     settings = np.hstack([sweep.settings[at] for sweep, at in zip(sweeps, places, strict=True)])
     _, lines, swept = np.intersect1d(model.used, columns, return_indices=True)
     # A surface has many more points than a curve, so it makes do with fewer rows.
-    rows = background[:1] if len(lines) == len(model.used) else background[:: len(sweeps)]
-    others = rows[:, model.used].T[:, None, :]
+    rows = as_dense(background[:, model.used])
+    rows = rows[:1] if len(lines) == len(model.used) else rows[:: len(sweeps)]
+    others = rows.T[:, None, :]
 
     def points_of(cells: slice) -> Floats:
         x = np.repeat(others, len(settings[cells]), axis=1)

@@ -1,16 +1,25 @@
 """The training rows as the kernels read them: draws of the noisy columns, ranks of the others."""
 
-import numpy as np
+from collections.abc import Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
 
-from solvers.arrays import Floats, Ints
+import numpy as np
+from scipy.sparse import csc_array
+
+from solvers.arrays import Floats, Ints, Matrix, as_dense
 from solvers.gbev.posterior import Posterior, random_shifts, sobol_points
 from solvers.gbev.settings import Settings
+from solvers.gbev.sparse import Sparse
 from solvers.progress import Progress
+from solvers.threads import thread_count
 
 # Rows are padded to a multiple of this, so that vectorised loops have no slow remainder.
 _LANES = 64
 _ROWS_AT_A_TIME = 256
 _VALUES_KEPT = 8_000_000
+# A column with at most this share of values that are not zero is held sparse, however it came.
+_SPARSE_SHARE = 0.1
 
 
 def draws_kept(n_rows: int, n_noisy: int, settings: Settings) -> int:
@@ -22,12 +31,12 @@ def draws_kept(n_rows: int, n_noisy: int, settings: Settings) -> int:
 
 
 class Design:
-    """`x`, `line` and `noisy` as `growing` describes them, and the way back from their cuts."""
+    """`x`, `line`, `noisy` and `sparse` for `growing`, and the way back from their cuts."""
 
     def __init__(
         self,
         posterior: Posterior,
-        exact: Floats,
+        exact: Matrix,
         settings: Settings,
         rng: np.random.Generator,
         progress: Progress,
@@ -36,9 +45,15 @@ class Design:
         varies = np.einsum("gkjj->j", posterior.covariances) > 0
         self.noisy = np.append(varies, np.zeros(exact.shape[1], bool))
         self.n_draws = draws_kept(n, d, settings) if varies.any() else 1
-        heights = np.where(self.noisy, self.n_draws, 1)
-        self.line = np.cumsum(heights) - heights
-        self.x = np.zeros((heights.sum(), n + -n % _LANES), np.float32)
+        counts = _count_nonzero(exact)
+        is_sparse = np.append(np.zeros(d, bool), counts <= _SPARSE_SHARE * n)
+        heights = np.where(self.noisy, self.n_draws, ~is_sparse)
+        self.line = np.where(is_sparse, -1, np.cumsum(heights) - heights)
+        n_lines, n_spare = int(heights.sum()), settings.n_splits * bool(is_sparse.any())
+        self._spare: SimpleQueue[int] = SimpleQueue()
+        for thread in range(thread_count()):
+            self._spare.put(n_lines + thread * n_spare)
+        self.x = np.zeros((n_lines + thread_count() * n_spare, n + -n % _LANES), np.float32)
 
         # Draws go on a scale from 0 to 1, where single precision is enough. Wild values are pulled
         # in, or most cut points would fall in the void between them and the rest.
@@ -58,10 +73,28 @@ class Design:
                 self.x[self.line[j] : self.line[j] + self.n_draws, rows] = scaled.T
 
         self._levels: dict[int, Floats] = {}
+        starts = np.cumsum([0] * (d + 1) + (counts * is_sparse[d:]).tolist(), dtype=np.uint64)
+        ranks, zeros = (np.zeros(size, np.float32) for size in (starts[-1], len(self.line)))
+        self.sparse = Sparse(starts, np.zeros(starts[-1], np.uint32), ranks, zeros)
         for j in np.flatnonzero(~self.noisy).tolist():
             progress.check()
-            column = posterior.means[:, 0, j] if j < d else exact[:, j - d]
+            if is_sparse[j]:
+                own = slice(starts[j], starts[j + 1])
+                self.sparse.rows[own], values = _nonzero(exact, j - d)
+                self._levels[j], found = np.unique(np.append(values, 0.0), return_inverse=True)
+                ranks[own], zeros[j] = found[:-1], found[-1]
+                continue
+            column = posterior.means[:, 0, j] if j < d else as_dense(exact[:, j - d])
             self._levels[j], self.x[self.line[j], :n] = np.unique(column, return_inverse=True)
+
+    @contextmanager
+    def spare_lines(self) -> Iterator[int]:
+        """Lend the lines of `x`, from this one on, where a tree spells out its sparse columns."""
+        first = self._spare.get()
+        try:
+            yield first
+        finally:
+            self._spare.put(first)
 
     def padded(self, values: Floats) -> np.ndarray:
         """A value for each row, as the kernels read it."""
@@ -80,3 +113,17 @@ class Design:
             between = below + (cut[here] - rank) * (above - below)
             original[here] = np.where(between < above, between, below)
         return original
+
+
+def _count_nonzero(x: Matrix) -> Ints:
+    return x.count_nonzero(axis=0) if isinstance(x, csc_array) else np.count_nonzero(x, axis=0)
+
+
+def _nonzero(x: Matrix, j: int) -> tuple[np.ndarray, Floats]:
+    """The rows and the values of a column's entries that are not zero."""
+    if isinstance(x, csc_array):
+        own = slice(x.indptr[j], x.indptr[j + 1])
+        rows, values = x.indices[own], x.data[own]
+    else:
+        rows, values = np.arange(len(x)), x[:, j]
+    return rows[values != 0], values[values != 0]

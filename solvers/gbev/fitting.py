@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.arrays import Bools, Floats, Ints
+from solvers.arrays import Bools, Floats, Ints, Matrix, as_dense
 from solvers.gbev.boosting import Booster, mean_loss
 from solvers.gbev.design import Design, draws_kept
 from solvers.gbev.measurements import Measurements
@@ -20,6 +20,8 @@ from solvers.threads import parallel_map, thread_count
 # Passes over one value that a kernel call may make: about a tenth of a second.
 _WORK_A_CALL = 4e8
 _FITS_A_CALL = 1_000_000
+# A stored value of a sparse column costs about as much as this many dense ones.
+_SPARSE_COST = 20
 _MOST_ROUNDS_A_CALL = 100
 
 
@@ -28,7 +30,7 @@ class Data:
     """Training rows. `exact` may hold NaN; `y` is 0 or 1 under `logLike`; weights are positive."""
 
     measured: Measurements
-    exact: Floats
+    exact: Matrix
     y: Floats
     weights: Floats
 
@@ -83,7 +85,8 @@ def fit_gbev(
 
     def design_for(weights: Floats) -> Design:
         exact = _imputed(data.exact, weights)
-        posterior = conditioner(data.measured.values, exact[:, covariates], data.measured.pattern)
+        given = as_dense(exact[:, covariates])
+        posterior = conditioner(data.measured.values, given, data.measured.pattern)
         return Design(posterior, exact, settings, np.random.default_rng([seed, 0]), progress)
 
     def booster(weights: Floats, stream: int) -> Booster:
@@ -131,27 +134,30 @@ def fit_gbev(
 
 
 def peak_bytes(
-    n_rows: int, n_noisy: int, n_exact: int, n_folds: int, incomplete: bool, settings: Settings
+    n_rows: int, n_noisy: int, exact_bytes: int, n_folds: int, incomplete: bool, settings: Settings
 ) -> int:
     """An estimate of what `fit_gbev` allocates, with its input."""
+    n_exact = exact_bytes // (8 * n_rows) + 1
     n_draws = draws_kept(n_rows, n_noisy, settings)
     designs = (4 * n_draws * n_noisy + 12 * n_exact) * (1 + n_folds * incomplete)
     boosters = (1 + n_folds) * (13 + 4 * n_draws * settings.logistic)
-    growing = thread_count() * 4 * settings.mc * (settings.max_depth + 1)
+    growing = thread_count() * 4 * (settings.mc * (settings.max_depth + 1) + settings.n_splits)
     inputs = 20 * n_exact + 8 * (n_noisy + 1) * (MOST_COMPONENTS + 4)
     trees = 3 * 56 * settings.n_splits * (settings.nboost or settings.most_rounds)
     return n_rows * (designs + boosters + growing + inputs) + trees + 40 * _FITS_A_CALL
 
 
-def _imputed(exact: Floats, weights: Floats) -> Floats:
-    return np.asarray(filled(exact, column_fills(exact, weights))) if has_missing(exact) else exact
+def _imputed(exact: Matrix, weights: Floats) -> Matrix:
+    return filled(exact, column_fills(exact, weights)) if has_missing(exact) else exact
 
 
 def _stretches(design: Design, settings: Settings, last: int) -> Iterator[tuple[Ints, Bools]]:
     """The numbers of the rounds for each kernel call, and after which of them the loss is taken."""
     n = design.x.shape[1]
     cuts = settings.s_points * max(1, settings.max_split_attempts // 10)
-    passes = np.where(design.noisy, settings.mc + 1, 2).sum() * (cuts + 1)
+    lines = np.where(design.noisy, settings.mc + 1, 2)[design.line >= 0].sum()
+    stored = _SPARSE_COST * (len(design.sparse.rows) + len(design.line))
+    passes = (lines + stored / n) * (cuts + 1)
     work = n * settings.n_splits * (passes + design.n_draws * settings.logistic)
     length = min(_WORK_A_CALL / work, _FITS_A_CALL * settings.interm_pred / n, _MOST_ROUNDS_A_CALL)
     step = max(1, int(length))

@@ -1,7 +1,8 @@
 """Kernels that grow one tree on rows that belong to its nodes only in part.
 
 `x` has a line for each exact feature and for each draw of each noisy one: draw `s` of feature `j`
-is `x[line[j] + s * noisy[j]]`. No value is negative, and exact features are ranks.
+is `x[line[j] + s * noisy[j]]`. No value is negative, and exact features are ranks. A feature
+whose line is -1 is in `sparse`, and is spelt out in a spare line of `x` when a node splits on it.
 
 A draw's `pull` is how far its row's fit moves when the value at that draw does, and zero outside
 the node. Pulls and residuals carry the square root of the row's weight, so the least squares here
@@ -11,12 +12,18 @@ are unweighted. A tree is a heap: the children of node `k` are `2k + 1` and `2k 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from solvers.arrays import Bools, Floats, Ints
-from solvers.compiled import kernel
-
-Singles = NDArray[np.float32]
+from solvers.compiled import inner_kernel, lean_kernel
+from solvers.gbev.sparse import (
+    Singles,
+    Sparse,
+    Sums,
+    spell_out,
+    stored_moments,
+    stored_range,
+    sum_node,
+)
 
 # Rows scored against all cut points at a time: their arrays stay in the fastest cache.
 _BLOCK = 1024
@@ -34,7 +41,7 @@ class Rules(NamedTuple):
     max_split_attempts: int
 
 
-@kernel
+@inner_kernel
 def _node_range(x: Singles, line: int, pulls: Singles) -> tuple[float, float]:
     # Non-negative floats order as their bits do, and only integer extremes vectorise.
     top = np.int32(np.iinfo(np.int32).max)
@@ -48,7 +55,7 @@ def _node_range(x: Singles, line: int, pulls: Singles) -> tuple[float, float]:
     return float(np.int32(low).view(np.float32)), float(np.int32(high).view(np.float32))
 
 
-@kernel
+@inner_kernel
 def _fill_left(
     x: Singles, line: int, pulls: Singles, shares: Singles, cut: float, start: int, left: Singles
 ) -> float:
@@ -64,7 +71,7 @@ def _fill_left(
     return float(size)
 
 
-@kernel
+@inner_kernel
 def _add_moments(left: Singles, total: Singles, residual: Singles, start: int, out: Floats) -> None:
     ll = lr = rr = left_fit = right_fit = _ZERO
     first = np.uint64(start)
@@ -82,7 +89,7 @@ def _add_moments(left: Singles, total: Singles, residual: Singles, start: int, o
     out[4] += right_fit
 
 
-@kernel
+@inner_kernel
 def _solve_children(moments: Floats, rules: Rules) -> tuple[float, float, float]:
     """The fall in the residual sum of squares, and each child's step from the parent's value."""
     ll, lr, rr, left_fit, right_fit = moments[0], moments[1], moments[2], moments[3], moments[4]
@@ -98,10 +105,13 @@ def _solve_children(moments: Floats, rules: Rules) -> tuple[float, float, float]
     return explained - left * left * ll - right * right * rr, left, right
 
 
-@kernel
+@inner_kernel
 def _best_cut(
     x: Singles,
     line: int,
+    sparse: Sparse,
+    j: int,
+    node: Sums,
     ranked: bool,
     pulls: Singles,
     shares: Singles,
@@ -113,9 +123,12 @@ def _best_cut(
     left: Singles,
     trials: Floats,
 ) -> tuple[float, float, float, float, float]:
-    """One feature's best gain, with its cut, the two steps and the left child's size."""
+    """One feature's best gain, with its cut, the two steps and the left child's size.
+
+    A line of `trials` holds the five moments of a cut, its left child's size, and the cut.
+    """
     best = (0.0, 0.0, 0.0, 0.0, 0.0)
-    low, high = _node_range(x, line, pulls)
+    low, high = _node_range(x, line, pulls) if line >= 0 else stored_range(sparse, j, total, node)
     if not high > low:
         return best
     # Two neighbouring ranks, as in an indicator column, can be parted in only one way.
@@ -126,7 +139,9 @@ def _best_cut(
             for k in range(6):
                 trials[c, k] = 0.0
             trials[c, 6] = np.float32(low + (high - low) * rng.random())
-        for start in range(0, len(total), _BLOCK):
+            if line < 0:
+                stored_moments(sparse, j, total, shares[0], residual, node, trials[c])
+        for start in range(0, len(total) if line >= 0 else 0, _BLOCK):
             block = left[: min(_BLOCK, len(total) - start)]
             for c in range(wanted):
                 trials[c, 5] += _fill_left(x, line, pulls, shares, trials[c, 6], start, block)
@@ -146,7 +161,7 @@ def _best_cut(
     return best
 
 
-@kernel
+@inner_kernel
 def _keep_side(
     x: Singles, line: int, stride: int, cut: float, right: bool, parent: Singles, child: Singles
 ) -> None:
@@ -158,7 +173,7 @@ def _keep_side(
             child[s, i] = pull if (values[i] > edge) == right else _ZERO
 
 
-@kernel
+@inner_kernel
 def _sum_draws(pulls: Singles, shares: Singles, total: Singles, row_share: Singles) -> None:
     each = np.float32(1.0 / pulls.shape[0])
     for s in range(pulls.shape[0]):
@@ -169,11 +184,13 @@ def _sum_draws(pulls: Singles, shares: Singles, total: Singles, row_share: Singl
             row_share[0, i] = (row_share[0, i] if s else _ZERO) + share
 
 
-@kernel
+@lean_kernel
 def grow_tree(
     x: Singles,
     line: Ints,
     noisy: Bools,
+    sparse: Sparse,
+    spare: int,
     first_draw: int,
     pulls: Singles,
     residual: Singles,
@@ -181,6 +198,8 @@ def grow_tree(
     rules: Rules,
     rng: np.random.Generator,
     scratch: Singles,
+    trials: Floats,
+    split_line: Ints,
     feature: Ints,
     cut: Floats,
     gain: Floats,
@@ -191,11 +210,12 @@ def grow_tree(
 
     `pulls` is levels by draws by rows, with the root's filled in; `scratch` has three more lines
     than there are draws. Below a leaf, nodes repeat its value, have no size and feature -1.
+    `split_line` gets the first line of each node's feature.
     """
     n_draws, n = pulls.shape[1], pulls.shape[2]
     shares, left = scratch[:n_draws], scratch[n_draws + 2]
     total, row_share = scratch[n_draws : n_draws + 1], scratch[n_draws + 1 : n_draws + 2]
-    trials = np.empty((rules.s_points, 7))
+    sums = Sums(0, 0.0, 0.0, 0.0)
 
     _sum_draws(pulls[0], shares, total, row_share)
     fit = information = _ZERO
@@ -214,16 +234,21 @@ def grow_tree(
             if node:
                 parent = (node - 1) // 2
                 j = feature[parent]
-                at, is_right = line[j] + first_draw * noisy[j], node % 2 == 0
+                at, is_right = split_line[parent] + first_draw * noisy[j], node % 2 == 0
                 _keep_side(
                     x, at, int(noisy[j]), cut[parent], is_right, pulls[level - 1], pulls[level]
                 )
                 _sum_draws(pulls[level], shares, total, row_share)
+            if spare < len(x):
+                sums = sum_node(total[0], row_share[0], residual)
             for j in range(len(line)):
                 # All draws of a row agree on an exact feature, so the row's sums stand for them.
                 found = _best_cut(
                     x,
                     line[j] + first_draw * noisy[j],
+                    sparse,
+                    j,
+                    sums,
                     not noisy[j],
                     pulls[level] if noisy[j] else total,
                     shares if noisy[j] else row_share,
@@ -237,13 +262,16 @@ def grow_tree(
                 )
                 if found[0] > best[0]:
                     best, chosen = found, j
-        feature[node] = chosen
+        feature[node], split_line[node] = chosen, line[max(chosen, 0)]
+        if split_line[node] < 0:
+            split_line[node] = spare + node
+            spell_out(sparse, chosen, x[spare + node])
         gain[node], cut[node], left_step, right_step, left_size = best
         value[2 * node + 1], value[2 * node + 2] = value[node] + left_step, value[node] + right_step
         size[2 * node + 1] = left_size
         size[2 * node + 2] = size[node] - left_size if chosen >= 0 else 0.0
         if chosen >= 0 and node < len(feature) - 1:
-            at = line[chosen] + first_draw * noisy[chosen]
+            at = split_line[node] + first_draw * noisy[chosen]
             _fill_left(x, at, pulls[level] if noisy[chosen] else total, shares, cut[node], 0, left)
             for i in range(n):
                 right = total[0, i] - left[i]

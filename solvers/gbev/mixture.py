@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from solvers.arrays import Floats, Ints
+from solvers.arrays import Floats, Ints, Matrix, as_dense
+from solvers.centring import centred
 from solvers.gbev.measurements import Measurements
 from solvers.gbev.posterior import Conditioner, Mixture, Posterior
 from solvers.progress import Progress
@@ -22,7 +23,7 @@ _LEAST_VARIANCE = 0.01
 def estimate_mixture(
     measured: Measurements,
     sigma_me: Floats,
-    exact: Floats,
+    exact: Matrix,
     weights: Floats,
     rng: np.random.Generator,
     progress: Progress,
@@ -30,12 +31,13 @@ def estimate_mixture(
     """Regress W on the `exact` columns that predict it, and fit what is left by EM and BIC."""
     weights = weights / weights.mean()
     covariates = _predictive_columns(measured.values, exact, weights, progress)
-    unit = np.abs(exact[:, covariates]).max(axis=0)
-    z = exact[:, covariates] / unit
+    z = as_dense(exact[:, covariates])
+    unit = np.abs(z).max(axis=0)
+    z /= unit
     root = np.sqrt(weights)[:, None]
-    centred = root * (z - np.average(z, axis=0, weights=weights))
-    lengths = np.linalg.norm(centred, axis=0)
-    slopes = np.linalg.lstsq(centred / lengths, root * measured.values)[0] / lengths[:, None]
+    gaps = root * (z - np.average(z, axis=0, weights=weights))
+    lengths = np.linalg.norm(gaps, axis=0)
+    slopes = np.linalg.lstsq(gaps / lengths, root * measured.values)[0] / lengths[:, None]
     left_over = measured.values - z @ slopes
 
     centre = np.average(left_over, axis=0, weights=weights)
@@ -60,15 +62,13 @@ def estimate_mixture(
     )
 
 
-def _predictive_columns(w: Floats, exact: Floats, weights: Floats, progress: Progress) -> Ints:
+def _predictive_columns(w: Floats, exact: Matrix, weights: Floats, progress: Progress) -> Ints:
     """Forward selection, with a bar that rises with the number of candidates."""
     n, root = len(w), np.sqrt(weights)[:, None]
     left = root * (w - np.average(w, axis=0, weights=weights))
-    candidates = exact / np.maximum(np.abs(exact).max(axis=0), np.finfo(float).tiny)
-    candidates -= weights @ candidates / n
-    candidates *= root
-    lengths = np.einsum("ij,ij->j", candidates, candidates)
-    floor = 1e-8 * lengths + np.where(np.ptp(exact, axis=0) > 0, 0, np.inf)
+    sizes = np.maximum(as_dense(exact.max(axis=0)), -as_dense(exact.min(axis=0)))
+    candidates = centred(exact, np.arange(n), weights, sizes.clip(np.finfo(float).tiny))
+    lengths, floor = candidates.squares, 1e-8 * candidates.squares
     bar = 1 - np.exp(-(np.log(n) + 2 * np.log(max(1, exact.shape[1] * w.shape[1]))) / n)
     unexplained = 1e-10 * (left**2).sum(axis=0) + np.finfo(float).tiny
     chosen: list[int] = []
@@ -76,16 +76,17 @@ def _predictive_columns(w: Floats, exact: Floats, weights: Floats, progress: Pro
     while len(chosen) < min(_MOST_COVARIATES, exact.shape[1], n // 10):
         progress.check()
         usable = np.where(lengths > floor, lengths, np.inf)[:, None]
-        explained = (candidates.T @ left) ** 2 / usable / ((left**2).sum(axis=0) + unexplained)
+        explained = candidates.products(left) ** 2 / usable / ((left**2).sum(axis=0) + unexplained)
         best = int(explained.max(axis=1).argmax())
         if explained[best].max() <= bar:
             break
         chosen.append(best)
-        direction = candidates[:, best] - basis @ (basis.T @ candidates[:, best])
+        direction = candidates.combination(1.0 * (np.arange(len(lengths)) == best))
+        direction -= basis @ (basis.T @ direction)
         direction /= np.linalg.norm(direction)
         basis = np.column_stack([basis, direction])
         left -= np.outer(direction, direction @ left)
-        lengths = lengths - (direction @ candidates) ** 2
+        lengths = lengths - candidates.products(direction) ** 2
     return np.array(sorted(chosen), np.int64)
 
 

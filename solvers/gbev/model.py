@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache, partial, reduce
 
 import numpy as np
 from scipy.special import expit
 
-from solvers.arrays import Floats, Ints
+from solvers.arrays import Floats, Ints, Matrix, as_dense, by_rows
 from solvers.gbev.evaluating import sum_trees
 from solvers.gbev.measurements import Measurements
 from solvers.gbev.posterior import POINT_BITS, Conditioner, Mixture, Posterior
+from solvers.imputation import filled, has_missing
 from solvers.progress import SILENT, Progress
 from solvers.threads import parallel_map
 
@@ -96,39 +97,46 @@ class Model:
         if not np.isfinite(answer).all():
             raise ValueError("the model cannot predict")
 
-    def predict_true(self, true: Floats, exact: Floats, trees: slice = ALL_TREES) -> Floats:
+    def predict_true(self, true: Floats, exact: Matrix, trees: slice = ALL_TREES) -> Floats:
         """The mean or probability at known true values."""
-        x = np.hstack([true, self.filled(exact)])
-        return self.mean_over(len(x), 1, lambda rows: x[rows, self.used].T, trees)
+        return self._mean_given(exact, 1, lambda rows: true[rows].T[:, :, None], trees)
 
     def predict_observed(
-        self, measured: Measurements, exact: Floats, trees: slice = ALL_TREES
+        self, measured: Measurements, exact: Matrix, trees: slice = ALL_TREES
     ) -> Floats:
         """The mean of `predict_true` over X given the measurements."""
-        if not (self.sigma_me.any() and len(exact)):
+        if not (self.sigma_me.any() and exact.shape[0]):
             return self.predict_true(measured.values, exact, trees)
-        exact, d = self.filled(exact), len(self.sigma_me)
-        posterior = self.posterior(measured, exact)
-        noisy, others = self.used[self.used < d], self.used[self.used >= d] - d
+        draws = partial(self.posterior(measured, exact).draws, self.points)
+        return self._mean_given(exact, self.points.shape[1], draws, trees)
+
+    def posterior(self, measured: Measurements, exact: Matrix) -> Posterior:
+        """X given the measurements and the exact features."""
+        conditioner = self._conditioner(measured.error_shares.tobytes())
+        covariates = as_dense(self.filled(exact, self.mixture.covariates))
+        return conditioner(measured.values, covariates, measured.pattern)
+
+    def filled(self, exact: Matrix, columns: Ints | slice) -> Matrix:
+        """Some columns of `exact`, with the training means in place of missing values."""
+        x = exact[:, columns]
+        return filled(x, self.fills[columns]) if has_missing(x) else x
+
+    def _mean_given(
+        self, exact: Matrix, n_draws: int, draws_of: Callable[[slice], Floats], trees: slice
+    ) -> Floats:
+        """`draws_of` gives the noisy columns by some rows by their draws."""
+        d = len(self.sigma_me)
+        noisy = self.used[self.used < d]
+        others = by_rows(self.filled(exact, self.used[len(noisy) :] - d))
 
         def points_of(rows: slice) -> Floats:
-            draws = posterior.draws(self.points, rows)
+            draws = draws_of(rows)
             x = np.empty((len(self.used), *draws.shape[1:]))
             x[: len(noisy)] = draws[noisy]
-            x[len(noisy) :] = exact[rows, others].T[:, :, None]
+            x[len(noisy) :] = as_dense(others[rows]).T[:, :, None]
             return x
 
-        return self.mean_over(len(exact), self.points.shape[1], points_of, trees)
-
-    def posterior(self, measured: Measurements, exact: Floats) -> Posterior:
-        """X given the measurements and the exact features, none of them missing."""
-        conditioner = self._conditioner(measured.error_shares.tobytes())
-        return conditioner(measured.values, exact[:, self.mixture.covariates], measured.pattern)
-
-    def filled(self, exact: Floats) -> Floats:
-        """`exact` with the training means in place of missing values."""
-        missing = np.isnan(exact)
-        return np.where(missing, self.fills, exact) if missing.any() else exact
+        return self.mean_over(exact.shape[0], n_draws, points_of, trees)
 
     def importance(self, trees: slice = ALL_TREES) -> Floats:
         """How far each column's splits lowered the training loss."""

@@ -5,7 +5,8 @@ import numpy as np
 from solvers.arrays import Bools, Floats, Ints
 from solvers.compiled import kernel
 from solvers.gbev.evaluating import apply_trees
-from solvers.gbev.growing import Rules, Singles, grow_tree
+from solvers.gbev.growing import Rules, grow_tree
+from solvers.gbev.sparse import Singles, Sparse
 
 _ZERO = np.float32(0.0)
 _ONE = np.float32(1.0)
@@ -58,6 +59,8 @@ def run_rounds(
     x: Singles,
     line: Ints,
     noisy: Bools,
+    sparse: Sparse,
+    spare: int,
     jitter: Floats,
     n_draws: int,
     mc: int,
@@ -85,7 +88,9 @@ def run_rounds(
     pulls = np.empty((int(np.log2(n_splits + 1.5)), mc, n), np.float32)
     scratch, residual = np.empty((mc + 3, n), np.float32), np.empty(n, np.float32)
     edges, leaves = np.empty((1, n_splits), np.float32), np.empty((1, n_splits + 1), np.float32)
-    at, draw_line = np.zeros(n, np.int32), np.empty(len(line), np.int64)
+    at, trials = np.zeros(n, np.int32), np.empty((rules.s_points, 7))
+    split_line, draw_line = np.empty(n_splits, np.int64), np.empty(n_splits, np.int64)
+    nodes = np.arange(n_splits).reshape(1, n_splits)
     n_rows, n_sets, n_recorded = 0.0, n_draws // mc, 0
     for i in range(n):
         n_rows += root_weights[i] > _ZERO
@@ -98,8 +103,8 @@ def run_rounds(
         else:
             _start_squared_error(y, root_weights, fit, pulls[0], residual)
         grow_tree(
-            x, line, noisy, first, pulls, residual, n_rows, rules, rng, scratch,
-            feature[t], cut[t], gain[t], value[t], size[t],
+            x, line, noisy, sparse, spare, first, pulls, residual, n_rows, rules, rng, scratch,
+            trials, split_line, feature[t], cut[t], gain[t], value[t], size[t],
         )  # fmt: skip
 
         for k in range(n_splits):
@@ -119,10 +124,10 @@ def run_rounds(
                 first = (chosen + 1 + int(rng.random() * (n_sets - 1))) % n_sets * mc
             last = first + mc
         for s in range(first, last):
-            for j in range(len(line)):
-                draw_line[j] = line[j] + s * noisy[j]
+            for k in range(n_splits):
+                draw_line[k] = split_line[k] + s * noisy[max(feature[t, k], 0)]
             target = odds[s] if logistic else fit
-            apply_trees(x, draw_line, feature[t : t + 1], edges, leaves, logistic, at, target)
+            apply_trees(x, draw_line, nodes, edges, leaves, logistic, at, target)
             if logistic:
                 _add_probabilities(target, 1.0 / n_draws, fit)
 

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from solvers import elastic_net
-from solvers.arrays import Bools, Floats, Ints
+from solvers.arrays import Bools, ByRows, Floats, Ints, Matrix, take_rows
 from solvers.folds import assign_folds
+from solvers.mpersonalized.outcome_design import OutcomeDesign
 from solvers.mpersonalized.settings import Settings
 from solvers.mpersonalized.trial import Task, Trial, rows_of, varies
 from solvers.progress import Progress
@@ -41,7 +42,7 @@ class Expectations:
 
 
 def fit_outcome_model(
-    trial: Trial, x: Floats, task: Task, training: Bools, settings: Settings, progress: Progress
+    trial: Trial, x: ByRows, task: Task, training: Bools, settings: Settings, progress: Progress
 ) -> Floats:
     """Regress the outcome on x, t and t*x. Without augmentation or enough rows, take arm means."""
     rows = rows_of(task.rows, training)
@@ -58,20 +59,12 @@ def fit_outcome_model(
             arms[arm, 0] = logit(np.clip(mean, 1e-9, 1 - 1e-9)) if binary else mean
         return arms
 
-    design = np.empty((len(rows), 2 * n_features + 1), order="F")
-    main, sign = design[:, :n_features], np.where(treated, 1.0, -1.0)
-    main[:] = x[rows]
-    # Centred, or the penalty on t*x would depend on where each feature has its zero.
-    centres = main[0] + weights @ (main - main[0]) / weights.sum()
-    main -= centres
-    design[:, n_features] = sign
-    np.multiply(main, sign[:, None], out=design[:, n_features + 1 :])
-
+    design = OutcomeDesign(x, rows, np.where(treated, 1.0, -1.0), weights)
     penalised = settings.response_model == "lasso" or not has_room_for_linear(treated, n_features)
-    fitted = _regress(trial, rows, design, y, binary, penalised, settings, progress)
+    fitted = _regress(trial, rows, design.matrix(), y, binary, penalised, settings, progress)
     average, half_effect = fitted[: n_features + 1], fitted[n_features + 1 :]
+    half_effect[0] -= half_effect[1:] @ design.centres
     arms[0], arms[1] = average - half_effect, average + half_effect
-    arms[:, 0] -= arms[:, 1:] @ centres
     return arms
 
 
@@ -81,7 +74,7 @@ def has_room_for_linear(treated: Bools, n_features: int) -> bool:
 
 
 def fit_propensity_model(
-    trial: Trial, x: Floats, study: slice, training: Bools, settings: Settings, progress: Progress
+    trial: Trial, x: ByRows, study: slice, training: Bools, settings: Settings, progress: Progress
 ) -> Floats:
     """A logistic lasso of treatment; with too few rows, the study's share treated."""
     rows = rows_of(study, training)
@@ -90,12 +83,12 @@ def fit_propensity_model(
         rows = np.arange(study.start, study.stop)
     treated = trial.treated[rows].astype(float)
     if _enough(treated, binary=True):
-        return _regress(trial, rows, x[rows], treated, True, True, settings, progress)
+        return _regress(trial, rows, take_rows(x, rows), treated, True, True, settings, progress)
     share = np.average(trial.treated[study], weights=trial.weights[study])
     return np.pad([logit(share)], (0, x.shape[1]))
 
 
-def expectations(trial: Trial, x: Floats, models: WorkingModels) -> Expectations:
+def expectations(trial: Trial, x: ByRows, models: WorkingModels) -> Expectations:
     """Apply the working models to every row."""
     outcome = np.empty((2, *trial.y.shape))
     for arms, (_, rows, column) in zip(models.outcome, trial.tasks, strict=True):
@@ -127,7 +120,7 @@ def _enough(y: Floats, binary: bool) -> bool:
 def _regress(
     trial: Trial,
     rows: Ints,
-    design: Floats,
+    design: Matrix | elastic_net.Computed,
     y: Floats,
     binary: bool,
     penalised: bool,

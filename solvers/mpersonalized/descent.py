@@ -3,9 +3,9 @@
 A feature's block is its K coefficients. Under shared learning it is K + 1 values, and rule k's
 coefficient is `block[K] + spread[k] * block[k]`.
 
-Rule k owns `state[edges[k]:edges[k + 1]]`, and changing its coefficient of feature j adds that
-stretch of `columns[j]` to it. If `columns` holds Gram matrices the state is the gradient; if it
-holds the weighted rows the state is the residual, which suits many features.
+Rule k owns a stretch of the state, and changing its coefficient of feature j adds that stretch of
+the feature's column to it. If the columns are those of Gram matrices the state is the gradient; if
+they are the weighted rows the state is the residual, which suits many features.
 """
 
 from typing import NamedTuple
@@ -14,20 +14,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solvers.arrays import Floats, Ints
-from solvers.compiled import inner_kernel, kernel
+from solvers.compiled import inlined_kernel, inner_kernel, kernel, lean_kernel
 from solvers.mpersonalized.proximal import penalty_of, proximal_step
 
 # Sweeps between two extrapolations.
 MEMORY = 6
+_ONE = np.uint64(1)
+
+GRAM, DENSE_ROWS, SPARSE_ROWS = range(3)
+
+
+class Columns(NamedTuple):
+    """Rule k's stretch of `dense[j]` is from `edges[k]` to `edges[k + 1]`.
+
+    Sparse rows are in `stored` instead, from `starts[k, j]` to `starts[k, j + 1]`, with their
+    `places` in the state. They are not centred, so the last place of a stretch sums the
+    coefficients times their `offsets`, which is what centring would have taken from the residual.
+    """
+
+    layout: int
+    # Unsigned, so that the loops over a stretch have no check for negative indexes and vectorise.
+    edges: NDArray[np.uint64]
+    dense: Floats
+    starts: NDArray[np.uint64]
+    places: NDArray[np.uint32]
+    stored: Floats
+    offsets: Floats
 
 
 class Blocks(NamedTuple):
     """The loss as the kernels see it."""
 
-    columns: Floats
-    # Unsigned, so that the loops over a stretch have no check for negative indexes and vectorise.
-    edges: NDArray[np.uint64]
-    is_gram: bool
+    columns: Columns
     # Features by rules: the loss's second derivative in each coefficient.
     curvature: Floats
     spread: Floats
@@ -96,7 +114,7 @@ def _sweep(
     apply: bool,
 ) -> float:
     """Find each feature's step, take it if `apply`, and return the largest, in gradient units."""
-    columns, edges, is_gram, _, spread, metric = blocks
+    columns, _, spread, metric = blocks
     l1, group, fusion = strengths
     n_rules, size = len(spread), values.shape[1]
     target, pools = scratch[0], scratch[1:]
@@ -104,7 +122,7 @@ def _sweep(
     for j in features:
         total = 0.0
         for k in range(n_rules):
-            slope = _slope(columns, edges, is_gram, state, j, k)
+            slope = _slope(columns, state, j, k)
             total += slope
             target[k] = metric[j, k] * values[j, k] - spread[k] * slope
         if size > n_rules:
@@ -115,31 +133,46 @@ def _sweep(
         if apply:
             common = target[n_rules] - values[j, n_rules] if size > n_rules else 0.0
             for k in range(n_rules):
-                _move(columns, edges, state, j, k, common + spread[k] * (target[k] - values[j, k]))
+                _move(columns, state, j, k, common + spread[k] * (target[k] - values[j, k]))
             for k in range(size):
                 values[j, k] = target[k]
     return worst
 
 
-@inner_kernel
-def _slope(
-    columns: Floats, edges: NDArray[np.uint64], is_gram: bool, state: Floats, j: int, k: int
-) -> float:
-    if is_gram:
+@inlined_kernel
+def _slope(columns: Columns, state: Floats, j: int, k: int) -> float:
+    edges, total = columns.edges, 0.0
+    if columns.layout == GRAM:
         return state[edges[k] + np.uint64(j)]
-    total = 0.0
-    for i in range(edges[k], edges[k + 1]):
-        total += columns[j, i] * state[i]
-    return total
-
-
-@inner_kernel
-def _move(
-    columns: Floats, edges: NDArray[np.uint64], state: Floats, j: int, k: int, change: float
-) -> None:
-    if change != 0:
+    if columns.layout == DENSE_ROWS:
         for i in range(edges[k], edges[k + 1]):
-            state[i] += change * columns[j, i]
+            total += columns.dense[j, i] * state[i]
+        return total
+    for i in range(columns.starts[k, j], columns.starts[k, j + 1]):
+        total += columns.stored[i] * state[columns.places[i]]
+    return total - columns.offsets[k, j] * state[edges[k + 1] - _ONE]
+
+
+@inlined_kernel
+def _move(columns: Columns, state: Floats, j: int, k: int, change: float) -> None:
+    edges = columns.edges
+    if change == 0:
+        return
+    if columns.layout == SPARSE_ROWS:
+        for i in range(columns.starts[k, j], columns.starts[k, j + 1]):
+            state[columns.places[i]] += change * columns.stored[i]
+        state[edges[k + 1] - _ONE] += change * columns.offsets[k, j]
+    else:
+        for i in range(edges[k], edges[k + 1]):
+            state[i] += change * columns.dense[j, i]
+
+
+@lean_kernel
+def fill_gradient(columns: Columns, state: Floats, gradient: Floats) -> None:
+    """`gradient` is features by rules."""
+    for j in range(gradient.shape[0]):
+        for k in range(gradient.shape[1]):
+            gradient[j, k] = _slope(columns, state, j, k)
 
 
 @inner_kernel
@@ -172,7 +205,7 @@ def _extrapolate(
     history: Floats,
 ) -> None:
     """Jump towards where the recorded sweeps are heading, if that lowers the objective."""
-    columns, edges, is_gram, curvature, spread, _ = blocks
+    columns, curvature, spread, _ = blocks
     l1, group, fusion = strengths
     n_rules, size = len(spread), values.shape[1]
     jump = _anderson_jump(history).reshape(len(active), size)
@@ -186,10 +219,10 @@ def _extrapolate(
         for k in range(n_rules):
             change = common + spread[k] * jump[place, k]
             if change != 0:
-                slope += change * _slope(columns, edges, is_gram, state, j, k)
-                crossed = _slope(columns, edges, is_gram, shift, j, k)
+                slope += change * _slope(columns, state, j, k)
+                crossed = _slope(columns, shift, j, k)
                 bend += change * (crossed + change * curvature[j, k] / 2)
-                _move(columns, edges, shift, j, k, change)
+                _move(columns, shift, j, k, change)
 
     trial = np.empty(size)
     for length in (1.0, 0.25, 0.06, 0.015):

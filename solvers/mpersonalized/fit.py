@@ -86,21 +86,31 @@ def check_folds(trial: Trial, folds: Ints, single_rule: bool) -> None:
 
 
 def peak_bytes(
-    trial: Trial, n_features: int, n_points: int, single_rule: bool, incomplete: bool
+    trial: Trial,
+    n_features: int,
+    stored_values: int | None,
+    n_points: int,
+    single_rule: bool,
+    incomplete: bool,
 ) -> int:
-    """About the most that `fit_rules` allocates, with `n_features` columns in the trial."""
+    """About the most that `fit_rules` allocates, with such a dense or sparse x in the trial."""
     n_rows, n_tasks = len(trial.y), len(trial.tasks)
-    largest = trial.largest_study
-    loss = n_features * min(2 * n_features * n_tasks, trial.y.size)
-    outcome_model = 2 * 8 * largest * n_features
-    outcome_model += elastic_net.peak_bytes(largest, 2 * n_features + 1, None, nlambda=10)
+    largest, width = trial.largest_study, 2 * n_features + 1
+    if stored_values is None:
+        design, study_values = 8 * n_rows * n_features, largest * n_features
+        loss = n_features * min(2 * n_features * n_tasks, trial.y.size)
+        outcome_model = elastic_net.peak_bytes(largest, width, None, nlambda=10)
+    else:
+        # Each split also has the design by rows.
+        design, study_values = 2 * 12 * stored_values, stored_values * largest // n_rows
+        loss = 3 * stored_values * trial.y.shape[1] + 12 * n_features * n_tasks
+        outcome_model = elastic_net.peak_bytes(largest, width, 4 * study_values, nlambda=10)
     path = 2 * n_points * n_tasks * min(n_features, n_rows)
     scores = 3 * n_points * largest + 12 * trial.y.size
-    design = 8 * n_rows * n_features
     # A single rule's loss centres all the rows at once, and each split fills a copy of its own.
     split = max(8 * loss + single_rule * design, outcome_model) + 8 * (path + scores)
     split += incomplete * design * 5 // 4
-    at_once = 1 if largest * n_features > MOST_SHARED_VALUES else thread_count()
+    at_once = 1 if study_values > MOST_SHARED_VALUES else thread_count()
     return design + 8 * path + at_once * split
 
 

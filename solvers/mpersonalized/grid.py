@@ -1,7 +1,6 @@
 """Default grids, which start where the penalty leaves nothing to estimate."""
 
 import numpy as np
-from scipy.optimize import brentq
 
 from solvers.arrays import Floats
 from solvers.mpersonalized.loss import Loss
@@ -57,16 +56,15 @@ def make_grid(loss: Loss, settings: Settings, progress: Progress) -> Grid:
 
 def _zeroing_lambda1(pull: Floats, alpha: float) -> float:
     """The smallest lambda1 at which every block is zero."""
-    sizes = np.abs(pull)
-
-    def excess(lambda1: float) -> float:
-        left = np.linalg.norm(np.maximum(sizes - alpha * lambda1, 0), axis=1).max()
-        return left - (1 - alpha) * lambda1 * np.sqrt(sizes.shape[1])
-
-    root = float(sizes.max())
-    if excess(root) < 0:
-        root = brentq(excess, 0, root, xtol=1e-12 * root)
-    return max(root * (1 + 1e-9), _SMALLEST_START)
+    sizes, group, lambda1 = np.abs(pull), (1 - alpha) * np.sqrt(pull.shape[1]), 0.0
+    # The strongest block's excess is convex in lambda1, so Newton's steps rise to its root.
+    while True:
+        left = np.maximum(sizes - alpha * lambda1, 0)
+        norms = np.linalg.norm(left, axis=1)
+        excess = norms.max() - group * lambda1
+        if not excess > 1e-12 * lambda1:
+            return max(lambda1 * (1 + 1e-9), _SMALLEST_START)
+        lambda1 += excess / (alpha * left[norms.argmax()].sum() / norms.max() + group)
 
 
 def _fusing_lambda2(loss: Loss, lambda1: Floats, settings: Settings, progress: Progress) -> float:

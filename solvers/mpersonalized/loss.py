@@ -4,22 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.arrays import Bools, Floats
+from solvers.arrays import Bools, ByRows, Floats, Ints
+from solvers.centring import centred
+from solvers.mpersonalized.descent import DENSE_ROWS, GRAM, SPARSE_ROWS, Columns, fill_gradient
 from solvers.mpersonalized.trial import Trial
 
-# A column whose spread is below this share of its size is constant but for rounding.
-_ROUNDING = 1e-13
 # Gram matrices are padded to a multiple of this, the step of the vectorised loops.
 _LANES = 8
+# A Gram matrix pays while it has at most this many entries for each value in its rule's rows.
+_GRAM_RATIO, _SPARSE_GRAM_RATIO = 1.5, 3.0
 
 
 @dataclass(frozen=True)
 class Loss:
     """The loss of K rules with their intercepts profiled out, laid out as `descent` describes."""
 
-    columns: Floats
-    edges: np.ndarray
-    is_gram: bool
+    columns: Columns
     state_at_zero: Floats
     # Features by rules.
     curvature: Floats
@@ -29,16 +29,14 @@ class Loss:
     sizes: Floats
     # By feature. Infinite for a constant column, whose coefficient is then zero.
     scales: Floats
+    # By rule with sparse rows: the `unit` of its `Centred` columns.
+    units: dict[int, Floats]
 
     def gradient(self, state: Floats) -> Floats:
         """Features by rules."""
-        if self.is_gram:
-            return state.reshape(len(self.levels), -1)[:, : len(self.scales)].T
-        return np.column_stack([self.columns[:, own] @ state[own] for own in self.stretches()])
-
-    def stretches(self) -> list[slice]:
-        """Each rule's part of the state."""
-        return list(map(slice, self.edges[:-1].tolist(), self.edges[1:].tolist()))
+        gradient = np.empty(self.curvature.shape)
+        fill_gradient(self.columns, state, gradient)
+        return gradient
 
 
 def loss_weights(contrasts: Floats, row_weights: Floats) -> Floats:
@@ -53,7 +51,7 @@ def task_loss(scores: Floats, contrasts: Floats, row_weights: Floats) -> Floats:
 
 
 def build_loss(
-    trial: Trial, x: Floats, contrasts: Floats, training: Bools, single_rule: bool
+    trial: Trial, x: ByRows, contrasts: Floats, training: Bools, single_rule: bool
 ) -> Loss:
     """The loss on the `training` rows. `x` has no missing values; `contrasts` is shaped as y."""
     row_weights = trial.weights * training
@@ -73,12 +71,10 @@ def build_loss(
     scales = _pooled_scales(x, groups, row_weights)
     n_features, n_rules = x.shape[1], len(parts)
     counts = np.array([np.count_nonzero(w) for _, w, _ in parts])
-    is_gram = bool(n_features <= 1.5 * counts.mean())
-    lengths = np.full(n_rules, -(-n_features // _LANES) * _LANES) if is_gram else counts
-    edges = np.concatenate([[0], np.cumsum(lengths)])
-    columns, state = np.zeros((n_features, edges[-1])), np.zeros(edges[-1])
+    columns = _empty_columns(x, [rows for rows, _, _ in parts], counts)
+    edges, state = columns.edges.tolist(), np.zeros(columns.edges[-1])
     curvature, centres = np.zeros((2, n_features, n_rules))
-    levels = np.full(n_rules, 0.5)
+    levels, n_stored, units = np.full(n_rules, 0.5), 0, {}
 
     for k, (rows, w, w_positive) in enumerate(parts):
         if not counts[k]:
@@ -86,46 +82,63 @@ def build_loss(
             continue
         kept = np.flatnonzero(w)
         levels[k] = w_positive.sum() / w.sum()
-        root = np.sqrt(w[kept])
-        residual = root * (levels[k] - w_positive[kept] / w[kept])
-        block, centres[:, k], squares = _centred(x[rows], kept, w[kept])
-        factors = (squares > 0) / scales
-        curvature[:, k] = squares * factors**2
-        start = edges[k]
-        if is_gram:
-            columns[:, start : start + n_features] = block @ block.T * np.outer(factors, factors)
-            state[start : start + n_features] = block @ residual * factors
+        residual = np.sqrt(w[kept]) * (levels[k] - w_positive[kept] / w[kept])
+        block = centred(x[rows], kept, w[kept])
+        factors = (block.squares > 0) / scales
+        centres[:, k], curvature[:, k] = block.means, block.squares * factors**2
+        values, start = block.values, edges[k]
+        if columns.layout == GRAM:
+            span = slice(start, start + n_features)
+            np.multiply(block.gram(), np.outer(factors, factors), out=columns.dense[:, span])
+            state[span] = block.products(residual) * factors
+            continue
+        state[start : start + counts[k]] = residual
+        if isinstance(values, np.ndarray):
+            np.multiply(values.T, factors[:, None], out=columns.dense[:, start : edges[k + 1]])
         else:
-            np.multiply(block, factors[:, None], out=columns[:, start : edges[k + 1]])
-            state[start : edges[k + 1]] = residual
+            span = slice(n_stored, n_stored + values.nnz)
+            columns.stored[span] = values.data * np.repeat(factors, np.diff(values.indptr))
+            columns.places[span] = start + values.indices
+            columns.starts[k] = n_stored + values.indptr.astype(np.int64)
+            columns.offsets[k], units[k] = block.offsets * factors, block.unit
+            n_stored = span.stop
 
     sizes = np.array([max(np.count_nonzero(training[rows]), 1.0) for rows, _, _ in parts], float)
-    return Loss(
-        columns, edges.astype(np.uint64), is_gram, state, curvature, centres, levels, sizes, scales
+    return Loss(columns, state, curvature, centres, levels, sizes, scales, units)
+
+
+def _empty_columns(x: ByRows, rule_rows: list[slice], counts: Ints) -> Columns:
+    """Room for the rules' columns in the quickest layout. Each rule uses `counts` of its rows."""
+    n_rules, n_features = len(counts), x.shape[1]
+    if isinstance(x, np.ndarray):
+        layout, n_values, ratio = DENSE_ROWS, n_features * counts.sum(), _GRAM_RATIO
+    else:
+        by_row = np.diff(x.indptr)
+        n_values = sum(int(by_row[rows].sum()) for rows in rule_rows)
+        layout, ratio = SPARSE_ROWS, _SPARSE_GRAM_RATIO
+    sparse = layout == SPARSE_ROWS
+    lengths = counts + sparse
+    if n_rules * n_features**2 <= ratio * n_values:
+        layout, sparse, lengths = GRAM, False, np.full(n_rules, -(-n_features // _LANES) * _LANES)
+    edges = np.concatenate([[0], np.cumsum(lengths)])
+    return Columns(
+        layout,
+        edges.astype(np.uint64),
+        np.zeros((0 if sparse else n_features, edges[-1])),
+        np.zeros((n_rules * sparse, n_features + 1), np.uint64),
+        np.zeros(n_values * sparse, np.uint32),
+        np.zeros(n_values * sparse),
+        np.zeros((n_rules * sparse, n_features)),
     )
 
 
-def _centred(x: Floats, kept: np.ndarray, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """The kept rows, transposed, centred and times root weights; their means; their squares."""
-    block = x.T[:, kept]
-    # Measuring from the first row makes a constant column exactly zero.
-    origin = block[:, 0].copy()
-    block -= origin[:, None]
-    means = block @ weights / weights.sum()
-    block -= means[:, None]
-    block *= np.sqrt(weights)
-    squares = np.einsum("ji,ji->j", block, block)
-    squares[squares <= weights.sum() * (_ROUNDING * origin) ** 2] = 0
-    return block, origin + means, squares
-
-
-def _pooled_scales(x: Floats, groups: list[slice], weights: Floats) -> Floats:
+def _pooled_scales(x: ByRows, groups: list[slice], weights: Floats) -> Floats:
     """Each column's standard deviation within `groups`, with n - 1 degrees of freedom in each."""
     squares, freedom = np.zeros(x.shape[1]), 0
     weights = weights * (np.count_nonzero(weights) / weights.sum())
     for rows in groups:
         kept = np.flatnonzero(weights[rows])
         if len(kept):
-            squares += _centred(x[rows], kept, weights[rows][kept])[2]
+            squares += centred(x[rows], kept, weights[rows][kept]).squares
             freedom += len(kept) - 1
     return np.where(squares > 0, np.sqrt(squares / max(freedom, 1)), np.inf)

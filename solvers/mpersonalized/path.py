@@ -6,6 +6,7 @@ import numpy as np
 
 from solvers.arrays import Bools, Floats, Ints
 from solvers.mpersonalized.descent import MEMORY, Blocks, Strengths, descend
+from solvers.mpersonalized.least_squares import least_squares
 from solvers.mpersonalized.loss import Loss
 from solvers.mpersonalized.settings import Settings
 from solvers.progress import Progress
@@ -57,11 +58,10 @@ class Descent:
         else:
             metric = curvature
         metric = np.where(metric > 0, metric, 1.0)
-        self._blocks = Blocks(loss.columns, loss.edges, loss.is_gram, curvature, spread, metric)
+        self._blocks = Blocks(loss.columns, curvature, spread, metric)
         self._orders = np.tile(np.arange(metric.shape[1]), (len(metric), 1))
-        self._sweeps_per_call = max(
-            int(_WORK_PER_CALL / (loss.columns.size + 50 * metric.size)), 3 * MEMORY
-        )
+        work = loss.columns.dense.size + 8 * loss.columns.stored.size + 50 * metric.size
+        self._sweeps_per_call = max(int(_WORK_PER_CALL / work), 3 * MEMORY)
         # The floor keeps rounding from counting as a violation where no feature has any pull.
         largest = max(np.abs(pull_at_zero(loss, tau0)).max(), 1e-4)
         self._tolerance = settings.tolerance * float(largest)
@@ -120,7 +120,8 @@ def fit_path(loss: Loss, grid: Grid, settings: Settings, progress: Progress) -> 
     """Fit every point of `grid`, each from a neighbour's solution."""
     n_rows, n_columns = grid.lambda1.shape
     if settings.penalty == "none":
-        return _on_original_scale(loss, [_nonzero(_least_squares(loss))], np.ones(1, bool))
+        solution, solved = least_squares(loss, settings.max_iter, progress)
+        return _on_original_scale(loss, [_nonzero(solution)], np.array([solved]))
 
     solutions, converged = {}, np.empty((n_rows, n_columns), bool)
     columns = np.argsort(-grid.lambda1[0], kind="stable").tolist()
@@ -138,18 +139,6 @@ def fit_path(loss: Loss, grid: Grid, settings: Settings, progress: Progress) -> 
             solutions[row, column] = _nonzero(descent.coefficients())
     in_order = [solutions[point] for point in sorted(solutions)]
     return _on_original_scale(loss, in_order, converged.ravel())
-
-
-def _least_squares(loss: Loss) -> Floats:
-    """The unpenalised coefficients; the shortest, where several fit equally well."""
-    solution = np.zeros(loss.curvature.shape)
-    for k, own in enumerate(loss.stretches()):
-        used = np.flatnonzero(loss.curvature[:, k])
-        matrix, state = loss.columns[used, own].T, loss.state_at_zero[own]
-        if loss.is_gram:
-            matrix, state = matrix[used], state[used]
-        solution[used, k] = np.linalg.lstsq(matrix, -state, rcond=1e-12)[0]
-    return solution
 
 
 def _nonzero(coefficients: Floats) -> tuple[Ints, Floats]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from solvers.arrays import Bools, Floats, Ints
+from solvers.arrays import Bools, Floats, Ints, by_rows
 from solvers.imputation import column_fills, filled, has_missing
 from solvers.mpersonalized.contrasts import (
     WorkingModels,
@@ -26,13 +26,13 @@ from solvers.threads import parallel_map
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# An outcome model holds four times its study's values. Past this many, one is fitted at a time.
+# An outcome model holds twice its study's values. Past this many, one is fitted at a time.
 MOST_SHARED_VALUES = 3_000_000
 
 
 def each(trial: Trial, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Map side by side or, for a large study, in turn: the elastic net then uses the threads."""
-    if trial.largest_study * trial.x.shape[1] > MOST_SHARED_VALUES:
+    if trial.most_study_values > MOST_SHARED_VALUES:
         return [function(item) for item in items]
     return parallel_map(function, items)
 
@@ -44,10 +44,10 @@ class Split:
         self, trial: Trial, training: Bools, settings: Settings, progress: Progress
     ) -> None:
         self._trial, self._settings, self.training = trial, settings, training
-        x = trial.x
-        if has_missing(x):
-            x = np.asarray(filled(x, column_fills(x, trial.weights * training)))
-        self._x = x
+        whole = trial.x
+        if has_missing(whole):
+            whole = filled(whole, column_fills(whole, trial.weights * training))
+        self._x = x = by_rows(whole)
         arms = each(
             trial,
             lambda task: fit_outcome_model(trial, x, task, training, settings, progress),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.arrays import Bools, Floats, Ints
+from solvers.arrays import Bools, Floats, Ints, Matrix
 
 _FULL_STUDY_ROWS = 50
 _FEWEST_CLUSTERS = 3
@@ -26,7 +26,7 @@ class Trial:
     """Several studies of one outcome, or one study of several."""
 
     # NaN marks a value to impute.
-    x: Floats
+    x: Matrix
     # Rows by outcomes. A binary outcome is 0 or 1.
     y: Floats
     treated: Bools
@@ -75,6 +75,13 @@ class Trial:
     @cached_property
     def largest_study(self) -> int:
         return max(rows.stop - rows.start for rows in self.studies)
+
+    @cached_property
+    def most_study_values(self) -> int:
+        """The most feature values that one study stores."""
+        if isinstance(self.x, np.ndarray):
+            return self.largest_study * self.x.shape[1]
+        return int(np.bincount(self.study[self.x.indices]).max(initial=0))
 
     def importance(self, task: Task, single_rule: bool) -> float:
         """The task's weight in the loss: 1, or less for a tiny study under a single rule.

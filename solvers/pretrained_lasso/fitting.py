@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from solvers.arrays import Floats, Ints, Matrix
+from solvers.arrays import Floats, Ints, Matrix, take_rows
 from solvers.elastic_net import Measure
-from solvers.pretrained_lasso.linear import take_rows
 from solvers.pretrained_lasso.model import Model, Selection
 from solvers.pretrained_lasso.scores import Scores, as_loss, scores_by_fold, weighted_mean
 from solvers.pretrained_lasso.stages import Recipe, Reused, fit_stages

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
 
-from solvers.arrays import Floats, Ints, Matrix
+from solvers.arrays import Floats, Ints, Matrix, as_dense
 from solvers.elastic_net import Coefficients, Result
 from solvers.imputation import column_fills, filled, has_missing
 
@@ -107,11 +107,6 @@ def column_spreads(x: Matrix) -> Floats:
     return spreads
 
 
-def take_rows(x: Any, rows: Any) -> Matrix:
-    """Some rows of a dense or sparse matrix, laid out by column."""
-    return x.T.take(rows, axis=1).T if isinstance(x, np.ndarray) else x[rows].tocsc()
-
-
 def stacked_links(models: Sequence[Coefficients], x: Matrix, groups: Ints | None) -> Floats:
     """The linear predictors of several models, (models, rows, width), in one pass over `x`."""
     columns = np.unique(np.concatenate([model.support for model in models]))
@@ -139,8 +134,7 @@ def held_out_along(
     gamma = fit.curve.best.gamma if fit.curve else 1.0
     for fold, path in fit.fold_paths.items():
         held = np.flatnonzero(folds == fold)
-        used = x[np.ix_(held, path.columns)]
-        used = used if isinstance(used, np.ndarray) else used.toarray()
+        used = as_dense(x[np.ix_(held, path.columns)])
         used = filled(used, path.fills) if has_missing(used) else used
         for share, part in ((gamma, path), (1 - gamma, path.relaxed)):
             if part is not None:

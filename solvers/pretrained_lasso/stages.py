@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from solvers.arrays import Bools, Floats, Ints, Matrix
+from solvers.arrays import Bools, Floats, Ints, Matrix, by_rows, take_rows
 from solvers.elastic_net import (
     Coefficients,
     Problem,
@@ -17,7 +17,7 @@ from solvers.elastic_net import (
     scaled_penalty_factors,
     solve,
 )
-from solvers.pretrained_lasso.linear import held_out_along, stacked_links, take_rows
+from solvers.pretrained_lasso.linear import held_out_along, stacked_links
 from solvers.pretrained_lasso.model import Lambda, Model, point_of
 from solvers.pretrained_lasso.tasks import TASK_NOUNS, Sample, Task
 from solvers.progress import Progress
@@ -166,7 +166,7 @@ class _SecondStages:
 
     def fit_groups(self, start: _Start, progress: Progress) -> None:
         """Each group on its own rows."""
-        x = self._x if isinstance(self._x, np.ndarray) else self._x.tocsr()
+        x = by_rows(self._x)
         sizes = {k: len(task.weights) for k, task in self._tasks.items()}
         total = sum(sizes.values())
         done: list[int] = []

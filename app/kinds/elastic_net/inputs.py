@@ -15,7 +15,6 @@ from app.tables.training import TrainingRows
 from solvers.arrays import Floats, Ints
 from solvers.elastic_net import MEASURES, Outcome, Settings, default_min_ratio, peak_bytes
 
-_STORED_VALUE_BYTES = 12
 _FAMILIES_BY_FIELD = {
     "event_level": ("binomial", "cox"),
     "type_multinomial": ("multinomial",),
@@ -82,7 +81,7 @@ def path_length(settings: Settings) -> int:
 
 def engine_bytes(rows: TrainingRows, outcome: Outcome, settings: Settings, nfolds: int) -> int:
     """The peak memory of one cross-validated path on all the rows."""
-    values = rows.design_bytes() // _STORED_VALUE_BYTES if rows.is_sparse else None
+    values = rows.stored_values
     return peak_bytes(
         rows.n_rows,
         rows.columns.width,

@@ -16,6 +16,7 @@ from app.kinds.gbev.terms import (
     dependence_on,
     importance_shares,
 )
+from app.kinds.stored import matrix_of
 from app.problems import Problem
 from app.tables.encoding import PostedRows
 from app.tables.table import Table
@@ -30,7 +31,7 @@ def predict(model: StoredModel, options: GbevPredictOptions, table: Table) -> Pr
     fit, true = _fit(model), options.inputs == "true"
     trees, needs = _trees(fit, options), fit.noise.needs(table, true)
     order = list(fit.terms) if true and not table.named else None
-    rows = fit.encoding.rows(table, options, needs, order=order, dense=True)
+    rows = fit.encoding.rows(table, options, needs, order=order)
     values = _predicted(fit, rows, needs, true, trees)
     return Predictions(rows.answers(values), {"inputs": options.inputs} | _context(trees))
 
@@ -40,7 +41,7 @@ def assess(model: StoredModel, options: GbevPredictOptions, table: Table) -> dic
     trees, needs = _trees(fit, options), fit.noise.needs(table, true)
     weights = fit.weights if fit.weights in table.positions else None
     others = [fit.response] if weights is None else [fit.response, weights]
-    rows = fit.encoding.rows_to_assess(table, options, [*needs, *others], dense=True)
+    rows = fit.encoding.rows_to_assess(table, options, [*needs, *others])
     y = rows.numbers(fit.response) if fit.classes is None else rows.codes(fit.response, fit.classes)
     scored = y.astype(float), _predicted(fit, rows, needs, true, trees), rows.row_weights(weights)
     return _context(trees) | {
@@ -89,7 +90,7 @@ def partial_dependence(model: StoredModel, options: GbevDependenceOptions) -> di
     as_stored = ngrid == DEFAULT_NGRID[len(terms)] and trees == slice(0, len(fit.model.trees))
     found = fit.stored_dependence(options.features) if as_stored else None
     if found is None:
-        background = cast(GbevRecord, model.record()).background
+        background = matrix_of(cast(GbevRecord, model.record()).background)
         found = dependence_on(terms, fit.model, background, ngrid, trees)
     grid = [term.labelled(grid) for term, grid in zip(terms, found.grids, strict=True)]
     return _context(trees) | {"features": found.features, "grid": grid, "values": found.values}
@@ -153,12 +154,11 @@ def _context(trees: slice) -> dict[str, Any]:
 def _predicted(
     fit: GbevFit, rows: PostedRows, needs: list[list[str]], true: bool, trees: slice
 ) -> Floats:
-    exact = np.asarray(rows.x)
     if true:
-        return fit.model.predict_true(read_measurements(rows, needs).values, exact, trees)
+        return fit.model.predict_true(read_measurements(rows, needs).values, rows.x, trees)
     # Absent replicates keep their places, which say what was measured together.
     measured = fit.noise.corrected(read_measurements(rows, fit.noise.measured_in))
-    return fit.model.predict_observed(measured, exact, trees)
+    return fit.model.predict_observed(measured, rows.x, trees)
 
 
 ANSWERS = {

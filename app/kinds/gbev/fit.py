@@ -11,7 +11,7 @@ from app.kinds.gbev import findings, plots
 from app.kinds.gbev.noise import Noise
 from app.kinds.gbev.replies import GbevErrorsUsed, GbevPlotOptions, GbevSummary
 from app.kinds.gbev.terms import Dependence, Term, importance_shares, terms_of
-from app.kinds.stored import FloatArray, IntArray, Stored
+from app.kinds.stored import FloatArray, IntArray, SparseArray, Stored
 from app.plots.data import Plot
 from app.problems import Problem, listed, suggestion
 from app.tables.encoding import Encoding
@@ -148,5 +148,5 @@ class HeldOut(Stored):
 
 class GbevRecord(Stored):
     # The sample of training rows that partial dependence averages over.
-    background: FloatArray
+    background: FloatArray | SparseArray
     held_out: HeldOut | None

@@ -22,13 +22,14 @@ from app.kinds.gbev.terms import (
     importance_shares,
     terms_of,
 )
+from app.kinds.stored import stored_matrix
 from app.problems import Problem, listed
 from app.tables.labels import Levels
 from app.tables.roles import response_columns
 from app.tables.rows import Rows, require_columns
 from app.tables.table import Table
 from app.tables.training import TrainingRows
-from solvers.arrays import Floats, Ints
+from solvers.arrays import Floats, Ints, Matrix, take_rows
 from solvers.gbev import Boosted, Data, Model, Settings, choose_settings, fit_gbev
 from solvers.gbev.dependence import sample_background
 from solvers.gbev.fitting import peak_bytes
@@ -84,7 +85,7 @@ def plan(spec: GbevSpec, table: Table, find_model: ModelFinder) -> Plan:
             warnings.append(f"`{field}` has no effect on boosting, which runs `nboost` rounds.")
     resolved = rows.resolved | asdict(settings)
     spec = spec.model_copy(update=resolved | ({"nfolds": n_folds} if spec.fold_column else {}))
-    sizes = used.n_rows, len(noise.names), rows.columns.width, n_folds
+    sizes = used.n_rows, len(noise.names), rows.design_bytes(dense=rows.is_small), n_folds
     inputs = _Inputs(spec, rows, counted, used, response, y, classes, errors, settings, folds)
     return Plan(
         spec, peak_bytes(*sizes, rows.n_filled > 0, settings), partial(_run, inputs), warnings
@@ -175,8 +176,8 @@ def _folds(spec: GbevSpec, rows: TrainingRows, counted: Ints, events: Floats | N
 
 def _run(inputs: _Inputs, progress: Progress) -> Outcome:
     spec, rows, errors = inputs.spec, inputs.rows, inputs.errors
-    x, encoding = rows.design(dense=True)
-    exact = np.asarray(x if inputs.used.n_rows == rows.n_rows else x[inputs.counted])
+    x, encoding = rows.design(dense=rows.is_small)
+    exact = x if inputs.used.n_rows == rows.n_rows else take_rows(x, inputs.counted)
     weights = rows.weights[inputs.counted]
     data = Data(errors.measured, exact, inputs.y, weights / weights.max())
     boosted = fit_gbev(
@@ -208,12 +209,12 @@ def _run(inputs: _Inputs, progress: Progress) -> Outcome:
         n_dropped=rows.table.n_rows - inputs.used.n_rows,
         n_filled=rows.n_filled,
     )
-    record = GbevRecord(background=background, held_out=_held_out(inputs, boosted))
+    record = GbevRecord(background=stored_matrix(background), held_out=_held_out(inputs, boosted))
     return Outcome(fit, record, [*_cautions(boosted, inputs.settings), *_entangled(fit)])
 
 
 def _stored_dependences(
-    terms: dict[str, Term], model: Model, background: Floats, progress: Progress
+    terms: dict[str, Term], model: Model, background: Matrix, progress: Progress
 ) -> list[Dependence]:
     ranked = [terms[name] for name in importance_shares(terms, model, ALL_TREES)]
     curves = [(term,) for term in ranked[:_STORED_CURVES]]

@@ -10,7 +10,7 @@ from app.kinds.gbev.noise import Noise
 from app.kinds.stored import FloatArray, Stored
 from app.tables.design import DesignColumns
 from app.tables.labels import Label, Levels
-from solvers.arrays import Floats
+from solvers.arrays import Floats, Matrix, as_dense
 from solvers.gbev.dependence import Sweep, partial_dependence
 from solvers.gbev.model import ALL_TREES, Model
 from solvers.progress import SILENT, Progress
@@ -30,11 +30,11 @@ class Term:
     levels: Levels | None
     noisy: bool
 
-    def grid(self, background: Floats, ngrid: int) -> Floats:
+    def grid(self, background: Matrix, ngrid: int) -> Floats:
         """Codes of levels, a number's few values, or an even grid over its central 98%."""
         if self.levels is not None:
             return np.arange(float(len(self.levels.names)))
-        values = background[:, self.columns.start]
+        values = as_dense(background[:, self.columns.start])
         distinct = np.unique(values)
         if len(distinct) <= min(ngrid, _MOST_DISTINCT):
             return distinct
@@ -89,7 +89,7 @@ def count_cells(terms: Sequence[Term], ngrid: int) -> int:
 def dependence_on(
     terms: Sequence[Term],
     model: Model,
-    background: Floats,
+    background: Matrix,
     ngrid: int,
     trees: slice = ALL_TREES,
     progress: Progress = SILENT,

@@ -14,7 +14,7 @@ from app.kinds.mpersonalized.values import rule_values
 from app.problems import Problem
 from app.tables.rows import Rows
 from app.tables.table import Table
-from solvers.arrays import Ints
+from solvers.arrays import Ints, by_rows
 from solvers.mpersonalized.contrasts import WorkingModels, contrasts_of, expectations
 from solvers.mpersonalized.loss import task_loss
 from solvers.mpersonalized.path import THRESHOLD
@@ -26,7 +26,7 @@ def assess(model: StoredModel, options: RuleAssessOptions, table: Table) -> dict
     layout, point = fit.layout, fit.point(options.penalty_index)
     roles = [spec.treatment, spec.study, propensity_column(spec), spec.weights, spec.cluster]
     needs = [outcome.name for outcome in layout.outcomes] + [name for name in roles if name]
-    rows = fit.encoding.rows_to_assess(table, options, needs, dense=True)
+    rows = fit.encoding.rows_to_assess(table, options, needs)
 
     study, names, known = _studies(fit, spec, rows)
     scored = _has_both_arms(fit, spec, rows, study, len(names))
@@ -37,7 +37,7 @@ def assess(model: StoredModel, options: RuleAssessOptions, table: Table) -> dict
         raise Problem(detail, column=spec.treatment)
     left_out = [name for name, kept in zip(names, scored, strict=True) if not kept]
     trial, order = layout.trial(rows, spec, np.where(scored[study], study, -1))
-    x = np.asarray(rows.x)[order]
+    x = by_rows(rows.x)[order]
     if layout.studies is None:
         names, tasks = layout.task_names, np.arange(len(layout.outcomes))
     else:

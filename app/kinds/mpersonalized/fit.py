@@ -23,7 +23,7 @@ from app.plots.data import Plot
 from app.problems import Problem
 from app.tables.encoding import Encoding
 from app.tables.labels import Levels
-from solvers.arrays import Floats, Ints, Matrix
+from solvers.arrays import ByRows, Floats, Ints, Matrix
 from solvers.mpersonalized.contrasts import WorkingModels
 from solvers.mpersonalized.fit import Curve
 from solvers.mpersonalized.interaction import Interaction
@@ -160,7 +160,7 @@ class RuleModel(Fit):
             else "no penalty"
         )
 
-    def scores(self, x: Matrix, point: int) -> Floats:
+    def scores(self, x: Matrix | ByRows, point: int) -> Floats:
         """Benefit scores: rules by rows."""
         path = self.path
         if len(path.support) < x.shape[1]:

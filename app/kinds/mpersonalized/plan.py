@@ -17,7 +17,7 @@ from app.tables.labels import Levels
 from app.tables.roles import response_columns, response_of
 from app.tables.table import Table
 from app.tables.training import TrainingRows
-from solvers.arrays import Floats, Ints
+from solvers.arrays import Ints, Matrix, take_rows
 from solvers.elastic_net.model import LARGEST_VALUE
 from solvers.mpersonalized import Trial, fit_rules
 from solvers.mpersonalized.fit import check_folds, peak_bytes
@@ -46,14 +46,16 @@ def plan(spec: RuleSpec, table: Table, find_model: ModelFinder) -> Plan:
     if folds is not None and spec.fold_column is not None:
         resolved["nfolds"] = int(folds.max()) + 1
 
-    working = peak_bytes(trial, width, grid_size(settings), spec.single_rule, rows.n_filled > 0)
+    dense = rows.is_small
+    stored = None if dense else rows.stored_values
+    working = peak_bytes(
+        trial, width, stored, grid_size(settings), spec.single_rule, rows.n_filled > 0
+    )
 
     def run(progress: Progress) -> Outcome:
-        design, encoding = rows.design(dense=True)
-        x = np.asarray(design)
-        if len(order) < len(x) or (np.diff(order) < 0).any():
-            x = x.T.take(order, axis=1).T
-        del design
+        x, encoding = rows.design(dense=dense)
+        if len(order) < rows.n_rows or (np.diff(order) < 0).any():
+            x = take_rows(x, order)
         _check_size(x, encoding.names)
         result = fit_rules(replace(trial, x=x), settings, folds, progress=progress)
         kept = set(layout.task_names)
@@ -91,7 +93,7 @@ def plan(spec: RuleSpec, table: Table, find_model: ModelFinder) -> Plan:
 
     return Plan(
         spec.model_copy(update=resolved),
-        rows.design_bytes(dense=True) + working,
+        rows.design_bytes(dense=dense) + working,
         run,
         [*rows.warnings, *warnings],
     )
@@ -128,8 +130,11 @@ def _check_propensity(spec: RuleSpec, table: Table) -> None:
         raise Problem(detail, field="propensity", column="estimate")
 
 
-def _check_size(x: Floats, names: list[str]) -> None:
-    too_large = np.fmax(np.fmax.reduce(x), -np.fmin.reduce(x)) >= LARGEST_VALUE / 2
+def _check_size(x: Matrix, names: list[str]) -> None:
+    if isinstance(x, np.ndarray):
+        too_large = np.fmax(np.fmax.reduce(x), -np.fmin.reduce(x)) >= LARGEST_VALUE / 2
+    else:
+        too_large = (abs(x) >= LARGEST_VALUE / 2).sum(axis=0) > 0
     if too_large.any():
         name = names[too_large.argmax()]
         raise Problem(f"Column '{name}' has values near or over 1e100. Rescale it.", column=name)

@@ -6,6 +6,7 @@ import pytest
 from solvers.gbev import Data, Measurements, choose_settings, fit_gbev
 from solvers.gbev.evaluating import sum_trees
 from solvers.gbev.growing import Rules, grow_tree
+from solvers.gbev.sparse import Sparse
 
 
 def plain_tree(x, y, weights, rules, depth, rng):
@@ -50,10 +51,12 @@ def plain_tree(x, y, weights, rules, depth, rng):
 
 @pytest.mark.parametrize(("mc", "depth", "penalty"), [(1, 2, 0.0), (2, 4, 50.0), (5, 5, 3000.0)])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_tree_matches_the_plain_version(mc, depth, penalty, seed):
+@pytest.mark.parametrize("held_sparse", [False, True])
+def test_a_tree_matches_the_plain_version(mc, depth, penalty, seed, held_sparse):
     rng, n = np.random.default_rng(seed), 1500
     x = rng.random((3, 1, n)) + 0.3 * rng.random((3, mc, n))
-    x[2] = rng.permutation(n)
+    zero = [0, 600, n][seed]
+    x[2] = np.where(rng.random(n) < 0.6, zero, rng.permutation(n))
     x = x.astype(np.float32)
     y = 1 + np.sin(5 * x[0, 0]) * x[1, 0] + x[2, 0] / n + 0.1 * rng.standard_normal(n)
     weights = rng.uniform(0.5, 1.5, n)
@@ -65,10 +68,15 @@ def test_a_tree_matches_the_plain_version(mc, depth, penalty, seed):
     feature, cut, gain = np.empty(splits, np.int64), np.empty(splits), np.empty(splits)
     value, size = np.empty((2, 2 * splits + 1))
     pulls = np.tile(np.sqrt(weights) / mc, (depth - 1, mc, 1)).astype(np.float32)
+    lines = np.vstack([x.reshape(-1, n), np.zeros((splits, n), np.float32)])
+    line, stored = np.array([0, mc, -1 if held_sparse else 2 * mc]), np.flatnonzero(x[2, 0] != zero)
+    starts = np.array([0, 0, 0, len(stored)], np.uint64)
+    sparse = Sparse(starts, stored.astype(np.uint32), x[2, 0, stored], np.full(3, zero, np.float32))
     grow_tree(
-        x.reshape(-1, n), np.arange(3) * mc, np.array([True, True, False]), 0, pulls,
+        lines, line, np.array([True, True, False]), sparse, 3 * mc, 0, pulls,
         (np.sqrt(weights) * y).astype(np.float32), float(n), rules, np.random.default_rng(seed),
-        np.empty((mc + 3, n), np.float32), feature, cut, gain, value, size,
+        np.empty((mc + 3, n), np.float32), np.empty((4, 7)), np.empty(splits, np.int64),
+        feature, cut, gain, value, size,
     )  # fmt: skip
     assert np.flatnonzero(size).tolist() == sorted(expected)
     for node, (its_value, its_size, its_feature, its_cut) in expected.items():

@@ -288,7 +288,7 @@ def test_the_memory_estimate_covers_filled_and_centred_copies(single_rule):
     tracemalloc.start()
     with limit_threads(2):
         fit_rules(trial, settings, folds_of(trial))
-        estimate = peak_bytes(trial, 50, 1, single_rule, incomplete=True)
+        estimate = peak_bytes(trial, 50, None, 1, single_rule, incomplete=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert estimate / 4 < peak < estimate
