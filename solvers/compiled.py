@@ -2,19 +2,26 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
+from numba.core import event
 from numba.core.caching import UserProvidedCacheLocator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # These let sums vectorise. NaN and infinity keep their meaning, unlike under `fastmath=True`.
 _VECTORISING_FLAGS = {"reassoc", "contract", "nsz", "arcp"}
+
+_thread = threading.local()
 
 
 def kernel(function: Function) -> Function:
@@ -53,6 +60,45 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, jit(function))
 
 
+class NotCached(Exception):
+    """Raised in place of compiling, under `from_cache_only`."""
+
+
+@contextmanager
+def from_cache_only() -> Iterator[None]:
+    """Let this thread load kernels and tables, but not make them."""
+    _thread.cache_only = True
+    try:
+        yield
+    finally:
+        _thread.cache_only = False
+
+
+def cached_table(name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """A constant that is kept beside the kernels. Like them, it is made once."""
+    path = Path(numba.config.CACHE_DIR) / f"{name}.npy"
+    if not path.exists():
+        _refuse_if_cache_only()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            np.save(draft := Path(folder) / path.name, make())
+            draft.replace(path)
+    return np.load(path)
+
+
+def _refuse_if_cache_only() -> None:
+    if getattr(_thread, "cache_only", False):
+        raise NotCached
+
+
+class _CompilationGuard(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        _refuse_if_cache_only()
+
+    def on_end(self, _: event.Event) -> None:
+        """numba requires this method."""
+
+
 @cache
 def _kernel_sources_digest(folder: Path) -> str:
     digest = hashlib.sha256(Path(__file__).read_bytes())
@@ -83,3 +129,4 @@ os.environ["NUMBA_CACHE_DIR"] = os.environ.get("RIATA_KERNEL_CACHE") or str(
 )
 os.environ["NUMBA_CACHE_LOCATOR_CLASSES"] = f"{__name__}.{SourceDigestLocator.__name__}"
 numba.config.reload_config()
+event.register("numba:compile", _CompilationGuard())

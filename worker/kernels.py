@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -11,6 +13,7 @@ import numba
 import structlog
 
 from app.kinds.base import Kind
+from solvers.compiled import NotCached, from_cache_only
 
 log = structlog.get_logger()
 
@@ -30,7 +33,12 @@ class Kernels:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if kind := self._cold.get(name):
                 started = time.monotonic()
-                kind.warm_up()
+                try:
+                    with from_cache_only():
+                        kind.warm_up()
+                except NotCached:
+                    _compile_elsewhere(name)
+                    kind.warm_up()
                 del self._cold[name]
                 seconds = round(time.monotonic() - started, 2)
                 log.info("kernels ready", kind=name, pid=os.getpid(), seconds=seconds)
@@ -41,3 +49,10 @@ class Kernels:
                 self.wait_for(name)
             except Exception:
                 log.exception("kernels failed to compile", kind=name)
+
+
+def _compile_elsewhere(name: str) -> None:
+    """The compiler never gives its 300 MB back, so it gets a process of its own."""
+    command = [sys.executable, "-P", "-m", "worker.compiler", name]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as compiler:
+        compiler.wait()

@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+import scipy
 from scipy.special import ndtri
 
 from solvers.arrays import Floats, Ints
+from solvers.compiled import cached_table
 from solvers.gbev.drawing import condition, draw
+from solvers.gbev.settings import MOST_MC, MOST_NOISY_COLUMNS
 
 POINT_BITS = 14
 _QUANTILES = ndtri((np.arange(2**POINT_BITS) + 0.5) / 2**POINT_BITS)
@@ -98,12 +101,17 @@ class Conditioner:
 @cache
 def sobol_points(n_columns: int, count: int) -> Ints:
     """Evenly spread points for `Posterior.draws`, as coordinates by points; `count` is 2**k."""
-    # scipy.stats is slow to import, and answering from a stored model never needs it.
-    from scipy.stats.qmc import Sobol
-
-    cells = (Sobol(n_columns + 1, rng=0).random(count).T * count).astype(np.int64)
+    table = cached_table(f"sobol-{scipy.__version__}-{MOST_NOISY_COLUMNS}-{MOST_MC}", _sobol_table)
+    cells = (table[: n_columns + 1, :count] * count).astype(np.int64)
     width = 2**POINT_BITS // count
     return np.ascontiguousarray(cells * width + width // 2)
+
+
+def _sobol_table() -> Floats:
+    # Importing scipy.stats takes 40 MB, which is why the table is kept.
+    from scipy.stats.qmc import Sobol
+
+    return Sobol(MOST_NOISY_COLUMNS + 1, rng=0).random(2 * MOST_MC).T
 
 
 def random_shifts(n_rows: int, n_columns: int, rng: np.random.Generator) -> Ints:

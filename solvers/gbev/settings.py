@@ -9,6 +9,8 @@ Method = Literal["L2", "logLike"]
 Measure = Literal["mse", "deviance"]
 
 MOST_ROUNDS = 20_000
+MOST_NOISY_COLUMNS = 50
+MOST_MC = 1024
 _MOST_SPLITS = 400_000
 
 

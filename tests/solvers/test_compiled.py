@@ -24,3 +24,23 @@ def test_a_kernel_is_cached_until_a_callee_in_another_file_changes(tmp_path):
         ["1", "1"],
         ["2", "0"],
     ]
+
+
+def test_under_from_cache_only_nothing_is_made(tmp_path):
+    (tmp_path / "one.py").write_text(KERNEL.format("", "one", 1))
+    script = """
+import numpy as np
+from one import one
+from solvers.compiled import NotCached, cached_table, from_cache_only
+for make in (one, lambda: cached_table("ones", lambda: np.ones(1, int))[0]):
+    try:
+        with from_cache_only():
+            print("loaded", make())
+    except NotCached:
+        print("made", make())
+"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "RIATA_KERNEL_CACHE": str(tmp_path)}
+    command = [sys.executable, "-B", "-c", script]
+    for expected in ("made", "loaded"):
+        output = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+        assert output.split() == [expected, "1"] * 2

@@ -6,9 +6,8 @@ from pydantic import Field
 
 from app.kinds.spec import Spec
 from app.schema import Schema
-from solvers.gbev.settings import MOST_ROUNDS, Measure, Method
+from solvers.gbev.settings import MOST_MC, MOST_NOISY_COLUMNS, MOST_ROUNDS, Measure, Method
 
-MOST_NOISY_COLUMNS = 50
 MOST_GIVEN_COMPONENTS = 100
 MOST_REPLICATES = 50
 MOST_DEPTH = 8
@@ -76,7 +75,7 @@ class GbevSpec(Spec):
     """Smoothing: a chosen cut on a noisy feature moves at random by this many standard deviations
     of the true value given its measurement. 0 leaves cuts where they were chosen. Default: 1.4 at
     500 rows, and less with more; if you set `lambda`, 0.7 times the smaller of it and 1."""
-    mc: int | None = Field(None, ge=1, le=1024)
+    mc: int | None = Field(None, ge=1, le=MOST_MC)
     """The draws of each row's true values that a tree is grown on. Default: 4, or 8 under
     `logLike`."""
     indep_fit_update: bool = True
