@@ -27,7 +27,8 @@ _RETRY_SECONDS = 0.5
 class Runner:
     def __init__(self, settings: Settings, capacity: Capacity) -> None:
         self._settings = settings
-        self._store = Store(settings)
+        # Other tables would sit beside a fit, which is promised the memory.
+        self._store = Store(settings, one_table=True)
         self._queue = Queue(self._store.database, capacity)
         self._kernels = Kernels(KINDS if settings.warm_up else {})
 

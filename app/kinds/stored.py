@@ -44,10 +44,10 @@ class Stored(BaseModel):
 
     def to_bytes(self) -> bytes:
         """The length of a JSON document, the document, then the arrays that it points into."""
-        arrays = bytearray()
+        arrays = _Arrays()
         document = orjson.dumps(_encode(self.model_dump(), arrays))
         document += b" " * (-len(document) % _ALIGNMENT)
-        return b"".join([len(document).to_bytes(8, "little"), document, arrays])
+        return b"".join([len(document).to_bytes(8, "little"), document, *arrays.parts])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -84,14 +84,26 @@ def matrix_of(stored: Floats | SparseArray) -> Matrix:
     return csc_array((stored.values, stored.rows, stored.starts), shape)
 
 
-def _encode(value: Any, arrays: bytearray) -> Any:
+class _Arrays:
+    """Arrays to go end to end, each aligned. None is copied until they are joined."""
+
+    def __init__(self) -> None:
+        self.parts: list[Any] = []
+        self._size = 0
+
+    def add(self, array: np.ndarray) -> int:
+        """Give the offset that it will have."""
+        offset, padding = self._size, bytes(-array.nbytes % _ALIGNMENT)
+        self.parts += [np.ascontiguousarray(array, array.dtype.newbyteorder("<")), padding]
+        self._size += array.nbytes + len(padding)
+        return offset
+
+
+def _encode(value: Any, arrays: _Arrays) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.name not in _DTYPES:
             raise TypeError(f"arrays of {value.dtype} cannot be stored")
-        offset = len(arrays)
-        arrays += value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
-        arrays += bytes(-len(arrays) % _ALIGNMENT)
-        return {_ARRAY: [value.dtype.name, value.shape, offset]}
+        return {_ARRAY: [value.dtype.name, value.shape, arrays.add(value)]}
     if isinstance(value, dict):
         return {_MAPPING: {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, list | tuple):

@@ -71,17 +71,11 @@ def storing(
         raise
 
 
-def read(database: Database, blob: str, name: str) -> bytearray:
+def read(database: Database, blob: str, name: str) -> bytes:
     """One named value. Raises a 409 `Problem` if it was deleted meanwhile."""
-    value = bytearray()
-    found = False
-    with database.connect() as connection:
-        for (data,) in connection.execute(_READ, {"blob": blob, "name": name}):
-            value += data
-            found = True
-    if not found:
+    if not (rows := database.rows(_READ, blob=blob, name=name)):
         raise Problem("What this request reads was deleted while it ran.", 409)
-    return value
+    return b"".join(data for (data,) in rows)
 
 
 def loosen(connection: sa.Connection, blob: str, seconds: float = 0) -> None:

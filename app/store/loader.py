@@ -30,7 +30,7 @@ _BYTES_AN_ENTRY = 100_000
 
 
 class _Cache:
-    """Keeps the values used last, up to a total size. Threads may share it."""
+    """Keeps the values used last, up to a total size, and always the last. Threads may share it."""
 
     def __init__(self, capacity: int) -> None:
         self._entries: LRUCache[Hashable, tuple[Any, int]] = LRUCache(
@@ -52,10 +52,10 @@ class _Cache:
 class Loader:
     """Caches by blob. A blob never changes, so only a `View`'s lookups can go stale."""
 
-    def __init__(self, database: Database, cache_bytes: int) -> None:
+    def __init__(self, database: Database, table_bytes: int, model_bytes: int) -> None:
         self._database = database
-        self._tables = _Cache(cache_bytes)
-        self._models = _Cache(cache_bytes)
+        self._tables = _Cache(table_bytes)
+        self._models = _Cache(model_bytes)
         self._view = View(database, self, revision=-1)
 
     def view(self) -> "View":
@@ -89,7 +89,7 @@ class Loader:
 
     def stored(self, blob: str, name: str, stored_type: type[Stored]) -> Any:
         def load() -> tuple[Stored, int]:
-            data = bytes(blobs.read(self._database, blob, name))
+            data = blobs.read(self._database, blob, name)
             # Fits keep arrays derived from the stored ones.
             return stored_type.from_bytes(data), 2 * len(data) + _BYTES_AN_ENTRY
 

@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
-        """Open the database, creating or upgrading its tables if need be."""
+    def __init__(self, settings: Settings, *, one_table: bool = False) -> None:
+        """Open the database, creating or upgrading its tables if need be.
+
+        With `one_table`, only the table that was used last stays in memory.
+        """
         self._settings = settings
+        self._table_bytes = 1 if one_table else settings.cache_bytes
         self.database = Database(settings)
         self.database.migrate()
         self.datasets = Datasets(self.database)
@@ -38,7 +42,7 @@ class Store:
         # It imports every solver, which the command line and a worker's parent never need.
         from app.store.loader import Loader
 
-        return Loader(self.database, self._settings.cache_bytes)
+        return Loader(self.database, self._table_bytes, self._settings.cache_bytes)
 
     def close(self) -> None:
         self.database.close()

@@ -10,14 +10,15 @@ from scipy.sparse import csc_array
 
 from app.tables.labels import ColumnType, canonical
 from app.tables.summary import Summary, summarise
-from solvers.arrays import Floats, Ints
+from solvers.arrays import Floats, Ints, Matrix
+from solvers.threads import parallel_map
 
 Buffer: TypeAlias = bytes | bytearray | memoryview
 
 # Dense columns are stored in blocks of about this size: few reads for all, a short one for one.
 _BLOCK_BYTES = 4 << 20
-# A stored table keeps this much of what it read, so that its next fit need not read it again.
-_KEPT_BYTES = 96 << 20
+# The columns with a role, which a fit reads several times, are usually in the first and last.
+_KEPT_BLOCKS = 2
 
 
 class Table:
@@ -50,6 +51,8 @@ class Table:
         # The cells, beside blanks, that the reader took as missing in every column.
         self.read_as_missing = read_as_missing
         self._dense, self._levels, self._sparse = dense, levels or {}, sparse
+        # The last design made from it, and what decided that design: see `TrainingRows.design`.
+        self.last_design: tuple[Any, Matrix] | None = None
 
     @staticmethod
     def from_columns(columns: Mapping[str, Any]) -> "Table":
@@ -147,11 +150,14 @@ class Table:
                 out.T[targets] = self._block(0).T[positions]
             return
         blocks, within = np.divmod(positions, self._block_width)
-        for index in np.unique(blocks):
+
+        def copy(index: int) -> None:
             block = self._block(index)
             source, target = _as_slice(within[blocks == index]), _as_slice(targets[blocks == index])
             columns = block.T[source]
             out.T[target] = columns if rows is None else columns.take(rows, axis=1)
+
+        parallel_map(copy, np.unique(blocks))
 
     def renamed(self, names: list[str]) -> "Table":
         """The same cells under other names."""
@@ -197,8 +203,7 @@ class _StoredTable(Table):
         self.read_as_missing = layout["read_as_missing"]
         self._block_width = layout["block_width"]
         self._read = read
-        block_bytes = 8 * max(self.n_rows, 1) * self._block_width
-        self._read_block = lru_cache(max(1, _KEPT_BYTES // block_bytes))(read)
+        self._read_block = lru_cache(_KEPT_BLOCKS)(read)
 
     def levels(self, name: str) -> list[str]:
         return orjson.loads(self._read(f"levels/{self.positions[name]}"))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
+from scipy.sparse import csc_array
 
 from app.problems import Problem
 from app.tables.design import MOST_DESIGN_COLUMNS, MOST_SMALL_CELLS, DesignColumns
@@ -19,6 +20,9 @@ from app.tables.table import Table
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.folds import assign_folds
 from solvers.imputation import column_fills
+
+# A table keeps a design up to this size, so that the next fit of it need not read it again.
+_MOST_KEPT_BYTES = 96 << 20
 
 
 class TrainingRows(Rows):
@@ -86,11 +90,20 @@ class TrainingRows(Rows):
         return 12 * stored + 4 * self.columns.width
 
     def design(self, *, dense: bool = False) -> tuple[Matrix, Encoding]:
-        """Read the features: the design, NaN where a fill is due, and the encoding to store."""
-        x = self.columns.matrix(self, self._codes, self.is_sparse and not dense)
+        """The design, not to be written to and NaN where a fill is due, and its encoding."""
+        fields = {name: getattr(self.columns, name) for name in DesignColumns.model_fields}
+        sparse = self.is_sparse and not dense
+        recipe = self.columns.model_dump(), self.kept is None or self.kept.tobytes(), sparse
+        if (last := self.table.last_design) and last[0] == recipe:
+            x = last[1]
+        else:
+            last = self.table.last_design = None
+            x = self.columns.matrix(self, self._codes, sparse)
+            (x.data if isinstance(x, csc_array) else x).flags.writeable = False
+            if self.design_bytes(dense=dense) <= _MOST_KEPT_BYTES:
+                self.table.last_design = recipe, x
         may_fill = self.spec.missing == "impute" or self.columns.levels
         fills = _means(x, self.weights) if may_fill else None
-        fields = {name: getattr(self.columns, name) for name in DesignColumns.model_fields}
         codes = numbers_among(self.table.read_as_missing)
         return x, Encoding(**fields, missing=self.spec.missing, fills=fills, missing_codes=codes)
 

@@ -57,6 +57,18 @@ def test_many_levels_give_a_sparse_design_equal_to_the_dense_one(missing):
     np.testing.assert_allclose(full_encoding.fills, encoding.fills)
 
 
+def test_a_table_gives_its_last_design_again_only_for_the_same_rows_and_columns():
+    table = table_of(y=Y, age=AGE, sex=SEX, gappy=np.r_[NAN, np.ones(N - 1)])
+    first = training(table, features=["age", "sex"]).design()[0]
+    assert training(table, features=["age", "sex"]).design()[0] is first
+    assert not first.flags.writeable
+    fewer = training(table, features=["age", "sex"], weights="gappy", missing="drop")
+    np.testing.assert_array_equal(fewer.design()[0], first[1:])
+    np.testing.assert_array_equal(
+        training(table, features=["sex", "age"]).design()[0], first[:, ::-1]
+    )
+
+
 def test_sparse_columns_stay_sparse_in_any_order():
     matrix = random_array((N, 5), density=0.3, format="csc", rng=0)
     names = ["y", "age", "x1", "x2", "x3", "x4", "x5"]
@@ -267,4 +279,3 @@ def test_a_stored_table_is_read_once_for_two_designs():
     first, second = (TrainingRows(table, TableSpec(response="y"), {}).design()[0] for _ in range(2))
     assert sorted(name for name in reads if "dense" in name) == ["dense/1", "dense/2", "dense/3"]
     assert np.array_equal(first, second)
-    assert not np.shares_memory(first, second)
