@@ -27,7 +27,15 @@ from solvers.elastic_net.model import (
     default_min_ratio,
     scaled_penalty_factors,
 )
-from solvers.elastic_net.results import Choice, Coefficients, Curve, Ending, Path, Result
+from solvers.elastic_net.results import (
+    Choice,
+    Coefficients,
+    Curve,
+    Ending,
+    HeldOutPath,
+    Path,
+    Result,
+)
 from solvers.elastic_net.rows import Rows
 from solvers.elastic_net.solver import fit, solve, warm_up
 
@@ -46,6 +54,7 @@ __all__ = [
     "Curve",
     "Ending",
     "Family",
+    "HeldOutPath",
     "Measure",
     "Outcome",
     "Path",

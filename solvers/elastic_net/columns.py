@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from solvers.arrays import Floats, Ints, Matrix
-from solvers.elastic_net.kernels.layout import coarsen, gather
+from solvers.elastic_net.kernels.layout import add_row_products, coarsen, gather
 from solvers.elastic_net.kernels.products import COARSE_BLOCK, SPARSE_COST
-from solvers.elastic_net.kernels.structures import Coarse, Columns
+from solvers.elastic_net.kernels.structures import Coarse, Columns, Indices
 from solvers.elastic_net.memory import padded, zeros
 from solvers.elastic_net.model import LARGEST_VALUE
 from solvers.errors import InvalidProblem
@@ -50,11 +51,16 @@ class Table:
             return width <= 2 * n_rows
         return n_dense == 0 and width**2 <= 2 * SPARSE_COST * self.compressed.nnz
 
+    @cached_property
+    def _by_rows(self) -> tuple[Ints, Indices, Floats]:
+        x = sparse.csr_array(self.compressed)
+        return x.indptr.astype(np.int64), x.indices.astype(np.uint32), x.data
+
     def add_gram(self, weights: Floats, rows: slice, out: Floats, progress: Progress) -> None:
         """Add the weighted products of the columns over some rows to `out`."""
         if self.compressed is not None:
-            part, count = self.compressed[rows], self.compressed.shape[1]
-            out[:count, :count] += (part.T @ (part * weights[rows, None])).toarray()
+            starts, columns, values = self._by_rows
+            add_row_products(starts[rows.start :], columns, values, weights[rows], out)
             return
         count = len(self.columns.dense)
         step = max(4 * _CHUNK_VALUES // count, 1024)

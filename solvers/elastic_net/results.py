@@ -73,16 +73,10 @@ class Path:
 
         `gamma` is the share of the penalised fit in its blend with the relaxed one.
         """
-        below = min(int(np.count_nonzero(self.lambdas > s)), len(self.lambdas) - 1)
-        above = max(below - 1, 0)
-        gap = self.lambdas[above] - self.lambdas[below]
-        share = max((s - self.lambdas[below]) / gap, 0.0) if gap > 0 else 0.0
 
         def between(name: str) -> Floats:
-            values = getattr(self, name)[[below, above]]
-            if self.relaxed is not None and gamma != 1:
-                values = gamma * values + (1 - gamma) * getattr(self.relaxed, name)[[below, above]]
-            return values[0] + share * (values[1] - values[0])
+            relaxed = None if self.relaxed is None else getattr(self.relaxed, name)
+            return _interpolated(self.lambdas, getattr(self, name), relaxed, s, gamma)
 
         return Coefficients(
             self.columns,
@@ -91,6 +85,32 @@ class Path:
             between("group_effects"),
             self.fills,
         )
+
+
+@dataclass(frozen=True)
+class HeldOutPath:
+    """Each row's out-of-fold linear predictor, offset included, as (lambdas, rows, width)."""
+
+    lambdas: Floats
+    etas: Floats
+    relaxed: Floats | None = None
+
+    def at(self, s: float, gamma: float = 1.0) -> Floats:
+        """What the folds' models predict, taken as `Path.at` takes them."""
+        return _interpolated(self.lambdas, self.etas, self.relaxed, s, gamma)
+
+
+def _interpolated(
+    lambdas: Floats, penalised: Floats, relaxed: Floats | None, s: float, gamma: float
+) -> Floats:
+    below = min(int(np.count_nonzero(lambdas > s)), len(lambdas) - 1)
+    above = max(below - 1, 0)
+    gap = lambdas[above] - lambdas[below]
+    share = max((s - lambdas[below]) / gap, 0.0) if gap > 0 else 0.0
+    values = penalised[[below, above]]
+    if relaxed is not None and gamma != 1:
+        values = gamma * values + (1 - gamma) * relaxed[[below, above]]
+    return values[0] + share * (values[1] - values[0])
 
 
 @dataclass(frozen=True)
@@ -132,3 +152,4 @@ class Result:
     curve: Curve | None
     held_out: Floats | None
     converged: bool
+    held_out_path: HeldOutPath | None = None

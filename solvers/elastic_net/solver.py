@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.elastic_net.cox import baseline_hazard
@@ -16,7 +17,7 @@ from solvers.elastic_net.measures import score
 from solvers.elastic_net.memory import MOST_FOLD_BYTES, Shelf
 from solvers.elastic_net.model import Measure, Outcome, Problem, Settings, scaled_penalty_factors
 from solvers.elastic_net.paths import PathSolver
-from solvers.elastic_net.results import Result
+from solvers.elastic_net.results import HeldOutPath, Result
 from solvers.elastic_net.rows import Rows, Training
 from solvers.elastic_net.targets import ArrangedOutcome, Target
 from solvers.elastic_net.validation import fold_scores, held_out_etas, summarise, usable_measure
@@ -36,11 +37,13 @@ def fit(
     offset: Floats | None = None,
     penalty_factors: Floats | None = None,
     progress: Progress = SILENT,
+    keep_held_out_path: bool = False,
 ) -> Result:
     """One elastic net, cross-validated if there are `folds`. The factors are scaled to mean 1."""
     factors = None if penalty_factors is None else scaled_penalty_factors(penalty_factors)
     rows = Rows(x, settings, weights, folds, progress=progress)
-    return solve(rows, [Problem(outcome, offset, factors)], progress)[0]
+    problem = Problem(outcome, offset, factors)
+    return solve(rows, [problem], progress, keep_held_out_path=keep_held_out_path)[0]
 
 
 def solve(
@@ -48,9 +51,10 @@ def solve(
     problems: Sequence[Problem],
     progress: Progress = SILENT,
     keep_fold_paths: bool = True,
+    keep_held_out_path: bool = False,
 ) -> list[Result]:
     """Fit each problem's path on all the rows, and then the same lambdas without each fold."""
-    batch = _Batch(rows, problems, progress, keep_fold_paths)
+    batch = _Batch(rows, problems, progress, keep_fold_paths, keep_held_out_path)
     if rows.n_rows * rows.n_features < _WORTH_THREADS:
         with limit_threads(1):
             return [batch.solve(problem) for problem in problems]
@@ -61,9 +65,15 @@ class _Batch:
     """What problems on the same rows share: their outcomes, and working arrays."""
 
     def __init__(
-        self, rows: Rows, problems: Sequence[Problem], progress: Progress, keep_fold_paths: bool
+        self,
+        rows: Rows,
+        problems: Sequence[Problem],
+        progress: Progress,
+        keep_fold_paths: bool,
+        keep_held_out_path: bool,
     ) -> None:
         self._rows, self._progress, self._keep_fold_paths = rows, progress, keep_fold_paths
+        self._n_kept = (1 + rows.settings.relax) * (keep_held_out_path and bool(rows.folds))
         self._outcomes: dict[int, tuple[ArrangedOutcome, Measure]] = {}
         for problem in problems:
             if id(problem.outcome) not in self._outcomes:
@@ -82,11 +92,12 @@ class _Batch:
         if whole.ending == "nothing_to_fit":
             # Its one lambda stands for any at which nothing enters, in the folds as well.
             target.exclude_penalised()
+        kept = np.zeros((self._n_kept, len(whole.lambdas), rows.n_rows, len(target.level)))
 
         def validate(run: int) -> tuple[Fitted, Floats]:
             training = rows.training(run)
             fitted = self._fit(target, training, whole.lambdas)
-            scores = fold_scores(target, training, fitted, measure, self._progress)
+            scores = fold_scores(target, training, fitted, measure, self._progress, kept)
             if not rows.small and len(rows.folds) * fitted.values.nbytes > MOST_FOLD_BYTES:
                 # Without room on the disk, the path stays in memory.
                 with suppress(OSError), Shelf(on_disk=True) as shelf:
@@ -96,7 +107,7 @@ class _Batch:
 
         def validate_team(team: list[int]) -> list[tuple[Fitted, Floats]]:
             try:
-                return self._validate_together(target, team, whole.lambdas, measure)
+                return self._validate_together(target, team, whole.lambdas, measure, kept)
             except (TooSlow, OSError):
                 return [validate(run) for run in team]
 
@@ -119,10 +130,11 @@ class _Batch:
             curve,
             None if curve is None else held_out_etas(target, runs, curve),
             all(fitted.converged.all() for fitted in (whole, *runs)),
+            HeldOutPath(whole.lambdas, *kept) if self._n_kept else None,
         )
 
     def _validate_together(
-        self, target: Target, team: list[int], lambdas: Floats, measure: Measure
+        self, target: Target, team: list[int], lambdas: Floats, measure: Measure, kept: Floats
     ) -> list[tuple[Fitted, Floats]]:
         """Score and shelve each stretch of the folds' paths as it comes."""
         rows, trainings = self._rows, [self._rows.training(run) for run in team]
@@ -133,9 +145,10 @@ class _Batch:
         with ExitStack() as stack:
             shelves = [stack.enter_context(Shelf(on_disk)) for _ in team]
             for stretch in lockstep.stretches():
+                here, kept = np.split(kept, [len(stretch[0].lambdas)], axis=1)
                 for at, part in enumerate(stretch):
                     scores[at].append(
-                        fold_scores(target, trainings[at], part, measure, self._progress)
+                        fold_scores(target, trainings[at], part, measure, self._progress, here)
                     )
                     shelves[at].add(part.values)
                     parts[at].append(replace(part, values=np.zeros(0)))
@@ -176,7 +189,7 @@ def warm_up() -> None:
     outcome = Outcome("cox", np.column_stack([np.arange(6.0), np.ones(6)]))
     fit(x, outcome, Settings("cox", nlambda=2, lambda_min_ratio=0.9))
     fit(
-        x[:, :2],
+        csc_array(x[:, :2]),
         Outcome("gaussian", x[:, 0]),
         Settings("gaussian", nlambda=2),
         folds=np.arange(6) % 2,

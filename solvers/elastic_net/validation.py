@@ -28,13 +28,22 @@ def usable_measure(outcome: ArrangedOutcome) -> Measure:
 
 
 def fold_scores(
-    target: Target, training: Training, fitted: Fitted, measure: Measure, progress: Progress
+    target: Target,
+    training: Training,
+    fitted: Fitted,
+    measure: Measure,
+    progress: Progress,
+    kept: Floats,
 ) -> Floats:
-    """Each fold's loss as (folds, gammas, lambdas), NaN where it is undefined."""
+    """Each fold's loss as (folds, gammas, lambdas), NaN where it is undefined.
+
+    Each item of `kept`, penalised and then relaxed, is filled in as `HeldOutPath` describes.
+    """
     rows, outcome, gammas = target.rows, target.outcome, _gammas(target.rows)
     survival = outcome.survival if measure == "deviance" else None
     spans = np.array([[0, rows.n_rows]]) if survival else training.spans
     span, count, classes = slice(spans[0, 0], spans[-1, 1]), len(fitted.lambdas), len(target.level)
+    held = slice(training.spans[0, 0], training.spans[-1, 1])
     fold_weights = rows.fold_weights[training.fits - 1]
     batch = max(_BATCH_VALUES // ((span.stop - span.start) * classes * len(gammas)), 4)
     sums = np.empty((len(gammas), count, len(spans)))
@@ -42,6 +51,10 @@ def fold_scores(
         progress.check()
         indices = slice(first, min(first + batch, count))
         etas = _blended(target, training, fitted, indices, gammas[:, None, None, None], spans)
+        etas = etas.reshape(len(gammas), -1, *etas.shape[-2:])
+        for out, at_gamma in zip(kept, (etas[-1], etas[0]), strict=False):
+            own_rows = at_gamma[:, :, held.start - span.start : held.stop - span.start]
+            out[indices, rows.order[held]] = own_rows.swapaxes(1, 2)
         etas = etas.reshape(-1, *etas.shape[-2:])
         if survival:
             own = fitted.deviance[0, indices]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from solvers.arrays import Floats
+from solvers.arrays import Floats, Matrix
 from solvers.mpersonalized.trial import Trial
 
 _MAIN_EFFECTS, _MODIFIERS, _NOISE = 11, 5, 2.0
@@ -30,7 +30,7 @@ class Truth:
         gain = self.effect[:, 0] * ndtr(margin) + alignment * density
         return self.baseline[:, 0] + gain
 
-    def agreement(self, intercepts: Floats, coefficients: Floats, x: Floats) -> float:
+    def agreement(self, intercepts: Floats, coefficients: Floats, x: Matrix) -> float:
         """The share of rows of `x`, over all studies or outcomes, given their best treatment."""
         best = self.effect[:, 0] + x @ self.effect[:, 1:].T > 0
         return float(np.mean(best == (intercepts + x @ coefficients.T > 0.5)))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from solvers.arrays import Floats, Ints, Matrix, as_dense
-from solvers.elastic_net import Coefficients, Result
+from solvers.arrays import Floats, Ints, Matrix
+from solvers.elastic_net import Coefficients
 from solvers.imputation import column_fills, filled, has_missing
 
 # Rows are scored in blocks of about this many cells, which stay in the cache.
@@ -124,19 +124,3 @@ def stacked_links(models: Sequence[Coefficients], x: Matrix, groups: Ints | None
 def out_of_fold(links: Floats, folds: Ints) -> Floats:
     """From the links of the full fit and of each fold, that of the fit without each row."""
     return links[1 + folds, np.arange(len(folds))]
-
-
-def held_out_along(
-    fit: Result, x: Matrix, folds: Ints, offset: Floats | None, length: int
-) -> Floats:
-    """The out-of-fold predictor at each of a path's `length` lambdas, at the gamma CV chose."""
-    eta = np.zeros((length, len(folds), fit.path.intercepts.shape[1]))
-    gamma = fit.curve.best.gamma if fit.curve else 1.0
-    for fold, path in fit.fold_paths.items():
-        held = np.flatnonzero(folds == fold)
-        used = as_dense(x[np.ix_(held, path.columns)])
-        used = filled(used, path.fills) if has_missing(used) else used
-        for share, part in ((gamma, path), (1 - gamma, path.relaxed)):
-            if part is not None:
-                eta[:, held] += share * (used @ part.coefficients + part.intercepts[:, None])
-    return eta if offset is None else eta + out_of_fold(offset, folds)

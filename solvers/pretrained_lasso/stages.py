@@ -17,7 +17,7 @@ from solvers.elastic_net import (
     scaled_penalty_factors,
     solve,
 )
-from solvers.pretrained_lasso.linear import held_out_along, stacked_links
+from solvers.pretrained_lasso.linear import stacked_links
 from solvers.pretrained_lasso.model import Lambda, Model, point_of
 from solvers.pretrained_lasso.tasks import TASK_NOUNS, Sample, Task
 from solvers.progress import Progress
@@ -179,7 +179,7 @@ class _SecondStages:
             part = part if alone else Progress(should_stop=progress.should_stop)
             own = take_rows(x, task.rows)
             rows = prepare(own, self._net, task.weights, task.folds, progress=part.part(0, 0))
-            self._fit_task(k, own, rows, [_within(start, task)] * len(self._alphas), part)
+            self._fit_task(k, rows, [_within(start, task)] * len(self._alphas), part)
             done.append(sizes[k])
 
         # A large group shares the threads among its alphas; the small ones take a thread each.
@@ -194,25 +194,25 @@ class _SecondStages:
         rows = self._all_rows(progress)
         for k, task in self._tasks.items():
             starts = [_within(start, task)] * len(self._alphas)
-            self._fit_task(k, self._x, rows, starts, self._part(progress, k))
+            self._fit_task(k, rows, starts, self._part(progress, k))
 
     def fit_in_order(self, progress: Progress) -> None:
         """Each time point, pretrained by the one before at the same alpha."""
         rows, last = self._all_rows(progress), len(self._alphas) - 1
         problem = Problem(self._tasks[0].outcome, None, self._factors_of(0))
-        first = solve(rows, [problem], self._part(progress, 0))[0]
-        kept = self._to_keep(first, problem, self._x, self._tasks[0])
+        (first,) = self._solve(rows, [problem], self._part(progress, 0))
+        kept = self._to_keep(first)
         self.results |= {(0, index): kept for index in range(last + 1)}
         starts = [self._handed_on(first)] * last
         for k in range(1, len(self._tasks)):
-            fits = self._fit_task(k, self._x, rows, starts, self._part(progress, k))
+            fits = self._fit_task(k, rows, starts, self._part(progress, k))
             for index, earlier in enumerate(starts):
                 own = self._handed_on(fits[index])
                 link = own.link + (1 - self._alphas[index]) * earlier.link
                 starts[index] = _Start(link, own.support | earlier.support)
 
     def _fit_task(
-        self, k: int, x: Matrix, rows: Rows, starts: Sequence[_Start], progress: Progress
+        self, k: int, rows: Rows, starts: Sequence[_Start], progress: Progress
     ) -> list[Result]:
         """Fit every alpha, given a start for each that is under 1."""
         task, factors = self._tasks[k], self._factors_of(k)
@@ -222,19 +222,22 @@ class _SecondStages:
         ]
         if (k, len(problems)) not in self.results:
             problems.append(Problem(task.outcome, None, factors))
-        keep = self._recipe.hold_out_path or self._sample.use_case == "time_series"
-        fits = solve(rows, problems, progress, keep_fold_paths=keep) if problems else []
-        for index, (fit, problem) in enumerate(zip(fits, problems, strict=True)):
-            self.results[k, index] = self._to_keep(fit, problem, x, task)
+        fits = self._solve(rows, problems, progress) if problems else []
+        for index, fit in enumerate(fits):
+            self.results[k, index] = self._to_keep(fit)
         return fits
 
-    def _to_keep(self, fit: Result, problem: Problem, x: Matrix, task: Task) -> Result:
+    def _solve(self, rows: Rows, problems: Sequence[Problem], progress: Progress) -> list[Result]:
+        hands_on = self._sample.use_case == "time_series"
+        return solve(rows, problems, progress, hands_on, len(self._recipe.stops) > 2)
+
+    def _to_keep(self, fit: Result) -> Result:
         """Without its fold paths, and with held-out predictions at each of the recipe's stops."""
-        held_out, listed = fit.held_out, len(self._recipe.stops) - 2
-        if listed and held_out is not None and task.folds is not None:
-            along = held_out_along(fit, x, task.folds, problem.offset, listed)
+        held_out, path = fit.held_out, fit.held_out_path
+        if held_out is not None and path is not None and fit.curve is not None:
+            along = [path.at(float(s), fit.curve.best.gamma) for s in self._recipe.stops[2:]]
             held_out = np.concatenate([held_out, along])
-        return replace(fit, fold_paths={}, held_out=held_out)
+        return replace(fit, fold_paths={}, held_out=held_out, held_out_path=None)
 
     def _handed_on(self, result: Result) -> _Start:
         models = fold_models(result, self._recipe.overall_lambda, self._sample)

@@ -127,20 +127,10 @@ def held_out(model: StoredModel, options: HeldOutOptions) -> Predictions | list[
     _curve(fit)
     fit.coding.check_type(options.type)
     record = cast(ElasticNetRecord, model.record())
-    rows = training_rows(cast(ElasticNetSpec, model.spec), model.training_table())
-    x, offset = rows.design()[0], read_offset(rows, fit.offset)
-    in_folds = [np.flatnonzero(record.folds == fold) for fold in range(len(record.fold_paths))]
+    eta_at = record.held_out_path.at if record.held_out_path else _from_fold_paths(model, record)
 
     def answer(point: Point) -> Predictions:
-        if not record.covers(point.lambda_):
-            raise Problem(
-                "This model is so large that its folds were kept only at `lambda.min` and "
-                "`lambda.1se`. For another, fit a model with a shorter list as `lambda`.",
-                field="s",
-            )
-        eta = np.zeros((rows.n_rows, fit.coding.width)) if offset is None else offset.copy()
-        for fold_path, in_fold in zip(record.fold_paths, in_folds, strict=True):
-            eta[in_fold] += fold_path.at(point.lambda_, point.gamma).link(x[in_fold])
+        eta = eta_at(point.lambda_, point.gamma)
         values = {
             "row": record.row_numbers,
             "fold": record.fold_labels.values[record.folds],
@@ -148,7 +138,31 @@ def held_out(model: StoredModel, options: HeldOutOptions) -> Predictions | list[
         }
         return Predictions(values, _context(fit, point))
 
-    return _at_points(fit, options, answer, rows.n_rows * fit.coding.width)
+    return _at_points(fit, options, answer, fit.n_rows * fit.coding.width)
+
+
+def _from_fold_paths(
+    model: StoredModel, record: ElasticNetRecord
+) -> Callable[[float, float], Floats]:
+    """By lambda and gamma, each training row's linear predictor from the fit without its fold."""
+    fit = _fit(model)
+    rows = training_rows(cast(ElasticNetSpec, model.spec), model.training_table())
+    x, offset = rows.design()[0], read_offset(rows, fit.offset)
+    in_folds = [np.flatnonzero(record.folds == fold) for fold in range(len(record.fold_paths))]
+
+    def eta_at(lambda_: float, gamma: float) -> Floats:
+        if not record.covers(lambda_):
+            raise Problem(
+                "This model is so large that its folds were kept only at `lambda.min` and "
+                "`lambda.1se`. For another, fit a model with a shorter list as `lambda`.",
+                field="s",
+            )
+        eta = np.zeros((rows.n_rows, fit.coding.width)) if offset is None else offset.copy()
+        for fold_path, in_fold in zip(record.fold_paths, in_folds, strict=True):
+            eta[in_fold] += fold_path.at(lambda_, gamma).link(x[in_fold])
+        return eta
+
+    return eta_at
 
 
 def _fit(model: StoredModel) -> ElasticNetFit:

@@ -21,10 +21,12 @@ from app.plots.data import Plot
 from app.problems import Problem
 from app.tables.encoding import Encoding
 from app.tables.labels import Levels
-from solvers.elastic_net import Coefficients, Curve, Path
+from solvers.elastic_net import Coefficients, Curve, HeldOutPath, Path
 
-# Fold paths larger than this are kept only at the two lambdas that cross-validation chose.
-_MOST_FOLD_BYTES = 64 << 20
+# What a record may spend on answering for the held-out rows at every lambda.
+MOST_RECORD_BYTES = 64 << 20
+# Fold paths up to this size are always whole, since a pretrained lasso can reuse them.
+_SMALL_FOLD_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -139,23 +141,31 @@ class ElasticNetFit(Fit):
 
 
 class ElasticNetRecord(Stored):
-    """The cross-validation of a fit: its rows' folds, and by fold the path fitted without it."""
+    """The cross-validation of a fit: its rows' folds, and by fold the path fitted without it.
+
+    Paths that are not whole have only the two lambdas that cross-validation chose.
+    """
 
     row_numbers: IntArray
     folds: IntArray
     fold_labels: Levels
     fold_paths: list[StoredPath]
     whole_paths: bool
+    # In place of whole paths, where it is smaller.
+    held_out_path: HeldOutPath | None = None
 
     def covers(self, lambda_: float) -> bool:
         """Whether `fold_paths` give each fold's model at this lambda."""
         return self.whole_paths or lambda_ in self.fold_paths[0].lambdas
 
 
-def paths_to_keep(paths: list[Path], curve: Curve) -> tuple[list[Path], bool]:
+def paths_to_keep(
+    paths: list[Path], curve: Curve, held_out: HeldOutPath | None = None
+) -> tuple[list[Path], bool]:
     """The fold paths for a record, and whether they are whole."""
-    size = sum(path.coefficients.nbytes * (2 if path.relaxed else 1) for path in paths)
-    if size <= _MOST_FOLD_BYTES:
+    size = sum(path.coefficients.nbytes for path in paths)
+    room = MOST_RECORD_BYTES // (2 if paths[0].relaxed else 1)
+    if size <= (room if held_out is None else max(held_out.etas.nbytes, _SMALL_FOLD_BYTES)):
         return paths, True
     chosen = sorted({curve.best.index, curve.one_se.index})
     return [_only(path, chosen) for path in paths], False

@@ -8,9 +8,14 @@ import numpy as np
 from app.kinds.base import ModelFinder, Outcome, Plan
 from app.kinds.elastic_net.cautions import about_unbounded, cautions
 from app.kinds.elastic_net.checked import without_fold_scores
-from app.kinds.elastic_net.fit import ElasticNetFit, ElasticNetRecord, paths_to_keep
+from app.kinds.elastic_net.fit import (
+    MOST_RECORD_BYTES,
+    ElasticNetFit,
+    ElasticNetRecord,
+    paths_to_keep,
+)
 from app.kinds.elastic_net.hazards import Hazards
-from app.kinds.elastic_net.inputs import Inputs, engine_bytes, min_ratio, read_inputs
+from app.kinds.elastic_net.inputs import Inputs, engine_bytes, min_ratio, path_length, read_inputs
 from app.kinds.elastic_net.response import ResponseCoding
 from app.kinds.elastic_net.spec import ElasticNetSpec
 from app.problems import Problem, listed
@@ -65,6 +70,13 @@ def _check_offsets(spec: ElasticNetSpec, coding: ResponseCoding) -> None:
         )
 
 
+def _held_out_path_may_pay(rows: TrainingRows, inputs: Inputs, nfolds: int) -> bool:
+    """Whether each row's predictions could take less room than each fold's coefficients."""
+    solutions = path_length(inputs.settings) * (1 + inputs.settings.relax)
+    size = 8 * solutions * rows.n_rows * inputs.outcome.width
+    return rows.n_rows < nfolds * rows.columns.width and size <= MOST_RECORD_BYTES
+
+
 def _run(
     spec: ElasticNetSpec,
     rows: TrainingRows,
@@ -83,6 +95,7 @@ def _run(
         offset=offset,
         penalty_factors=inputs.penalty_factors,
         progress=progress,
+        keep_held_out_path=_held_out_path_may_pay(rows, inputs, spec.nfolds),
     )
     hazards = None
     if spec.family == "cox":
@@ -104,14 +117,15 @@ def _run(
     )
     record = None
     if inputs.folds is not None and result.curve is not None:
-        folds = range(spec.nfolds)
-        paths, whole = paths_to_keep([result.fold_paths[fold] for fold in folds], result.curve)
+        paths = [result.fold_paths[fold] for fold in range(spec.nfolds)]
+        paths, whole = paths_to_keep(paths, result.curve, result.held_out_path)
         record = ElasticNetRecord(
             row_numbers=rows.row_numbers,
             folds=inputs.folds,
             fold_labels=rows.fold_labels(spec.nfolds),
             fold_paths=paths,
             whole_paths=whole,
+            held_out_path=None if whole else result.held_out_path,
         )
     warnings = [*cautions(spec, result), *about_unbounded(result, x, rows, inputs, offset)]
     return Outcome(fit, record, warnings)

@@ -106,7 +106,8 @@ def _check_settings(study: Study, source: StoredModel, component: str) -> None:
         raise _refusal(source, component, reason)
 
 
-def _overall(study: Study, source: StoredModel, record: ElasticNetRecord | None) -> Result:
+def _overall(study: Study, source: StoredModel, record: ElasticNetRecord | None) -> Result | None:
+    """None if the folds were not kept at a lambda that is needed. A new fit is then the same."""
     fit = cast(ElasticNetFit | PretrainedFit, source.fit)
     if isinstance(fit, PretrainedFit):
         overall = cast(Result, fit.model.overall)
@@ -120,8 +121,7 @@ def _overall(study: Study, source: StoredModel, record: ElasticNetRecord | None)
         return overall
     needed = [study.recipe.overall_lambda, *study.recipe.stops]
     if not all(record.covers(point_of(overall, s).lambda_) for s in needed):
-        reason = "it is so large that its folds were kept only at `lambda.min` and `lambda.1se`"
-        raise _refusal(source, "overall", reason)
+        return None
     return replace(overall, fold_paths=dict(enumerate(record.fold_paths)))
 
 

@@ -65,3 +65,16 @@ def centre_grams(grams: Floats, totals: Floats, means: Floats, shifts: Floats) -
             row, own_shift, own_rest = grams[fit, j], shift[j], mean[j] - shift[j]
             for i in range(len(mean)):
                 row[i] = row[i] * scale - own_shift * mean[i] - own_rest * shift[i]
+
+
+@lean_kernel
+def add_row_products(
+    starts: Ints, columns: Indices, values: Floats, weights: Floats, out: Floats
+) -> None:
+    """Add the weighted outer products of compressed rows to `out`."""
+    for row in range(len(weights)):
+        entries = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+        for one in entries:
+            target, times = out[columns[one]], weights[row] * values[one]
+            for other in entries:
+                target[columns[other]] += times * values[other]

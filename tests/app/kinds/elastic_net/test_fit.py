@@ -12,6 +12,7 @@ from app.problems import Problem
 from app.tables.table import Table
 from solvers.progress import SILENT
 from tests.app.kinds.elastic_net.support import RESPONSES, simulated, spec_for
+from tests.harness.matching import assert_matches
 
 
 def fitted(columns, family="gaussian", **fields):
@@ -76,7 +77,7 @@ def test_the_filled_in_spec_has_the_ratio_that_the_path_used(n, ratio):
 
 def test_large_fold_paths_are_kept_at_the_chosen_lambdas(monkeypatch):
     whole = fitted(simulated(), relax=True)
-    monkeypatch.setattr(fit, "_MOST_FOLD_BYTES", 0)
+    monkeypatch.setattr(fit, "MOST_RECORD_BYTES", 0)
     cut = fitted(simulated(), relax=True)
     assert len(cut.record().to_bytes()) < len(whole.record().to_bytes()) / 3
     for s in ("lambda.min", "lambda.1se"):
@@ -84,6 +85,30 @@ def test_large_fold_paths_are_kept_at_the_chosen_lambdas(monkeypatch):
         assert found["prediction"] == pytest.approx(expected["prediction"])
     with pytest.raises(Problem, match="kept only"):
         ask(cut, "cv/predictions", s=[100])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "multinomial", "cox"])
+def test_a_wide_fit_keeps_its_held_out_predictions_at_every_lambda(monkeypatch, family):
+    data = simulated(60)
+    noise = np.random.default_rng(0).standard_normal((40, 60))
+    data |= {f"z{j}": column for j, column in enumerate(noise)}
+    fields = {"features": [f"z{j}" for j in range(40)], "en_alpha": 0.1, "relax": True}
+    whole = fitted(data, family, lambda_min_ratio=0.1, **fields)
+    monkeypatch.setattr(fit, "_SMALL_FOLD_BYTES", 0)
+    by_row = fitted(data, family, lambda_min_ratio=0.1, **fields)
+    stored = by_row.record().to_bytes()
+    assert len(stored) < len(whole.record().to_bytes()) / 2
+    by_row.record = lambda: KIND.record.from_bytes(stored)
+    for query in ({}, {"s": [whole.fit.path.lambdas[30:32].mean()], "gamma": 0.4}):
+        found, expected = (
+            ask(model, "cv/predictions", type="link", **query).values["prediction"]
+            for model in (by_row, whole)
+        )
+        assert_matches(_listed(found), _listed(expected), 1e-9, "prediction")
+
+
+def _listed(values):
+    return np.ravel(list(values.values()) if isinstance(values, dict) else values).tolist()
 
 
 def test_a_long_baseline_hazard_is_thinned_within_each_stratum(monkeypatch):

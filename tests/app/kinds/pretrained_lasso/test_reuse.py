@@ -50,6 +50,20 @@ def test_a_plain_elastic_net_can_be_the_overall_model(client, dataset, plain):
     )
 
 
+def test_an_overall_model_whose_folds_were_not_kept_is_fitted_again(client):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((400, 60))
+    columns = {"y": x[0] + rng.standard_normal(60), "g": np.arange(60) % 2, "f": np.arange(60) // 6}
+    dataset = upload(client, columns | {f"x{j}": column for j, column in enumerate(x)})
+    shared = {"dataset": dataset, "response": "y", "fold_column": "f", "en_alpha": 0}
+    overall = Fitted(client, shared | {"kind": "elastic_net", "exclude": ["g"]})
+    spec = shared | {"kind": "pretrained_lasso", "groups": "g", "group_intercepts": False}
+    spec |= {"alpha": [0.5], "overall_lambda": overall.ask("path")["lambda"][50]}
+    assert_same_model(
+        Fitted(client, spec | {"reuse": {"overall": overall.id}}), Fitted(client, spec)
+    )
+
+
 def test_the_random_folds_of_the_overall_model_serve_all(client, dataset, plain):
     overall = plain(nfolds=4)
     spec = spec_of(dataset, **CASES["gaussian"], tolerance=1e-9, fold_column=None, nfolds=4)
