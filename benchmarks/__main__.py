@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pytest
 
 from benchmarks.machine import machine_rows
 from benchmarks.options import CACHE, FOLDER, ROOT, peers_option
 from benchmarks.results import Results, with_tables
 from benchmarks.run import Row, Run, Skipped
-from benchmarks.suites import requests, serving, startup, targets, untuned
+from benchmarks.suites import memory, requests, serving, startup, targets, untuned
 
 _SUITES = {
     "targets": targets.ROWS,
+    "memory": memory.ROWS,
     "serving": serving.ROWS + startup.ROWS,
     "untuned": untuned.ROWS + requests.ROWS,
 }
@@ -124,7 +126,7 @@ def _measure(row: Row, run: Run, saved: Results) -> bool:
     started = time.monotonic()
     try:
         cells = row.measure(run)
-    except Skipped as reason:
+    except (Skipped, pytest.skip.Exception) as reason:
         cells = {"note": f"skipped: {reason}"}
     except Exception as error:
         traceback.print_exc()

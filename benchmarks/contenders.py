@@ -21,7 +21,7 @@ _SECONDS_TO_LOAD = 120
 # In a fit this short, first-call costs would show, so its first run does not count.
 _WARM_UP_SECONDS = 0.4
 # What a side may spend on repeating a fit that has a target, and one that has none.
-THOROUGH_SECONDS, BRIEF_SECONDS = 2.5, 0.4
+THOROUGH_SECONDS, BRIEF_SECONDS = 4.0, 2.0
 
 
 def last_line(log: str) -> str:

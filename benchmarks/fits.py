@@ -24,9 +24,12 @@ from benchmarks.jobs.linear import NetJob
 from benchmarks.peers.protocol import write_arrays
 from benchmarks.results import Cells, duration, times, verdict
 from benchmarks.run import Row, Run
+from benchmarks.service import Service, service_on_servers
 from benchmarks.workloads import SHAPES
 
-_OUR_LIMIT = 30
+_OUR_LIMIT = 90
+# A peer may take this many times as long as the target allows it to.
+_PEER_MARGIN = 1.5
 _HTTP_SECONDS, _HTTP_SHARE = 0.06, 0.15
 _UNIT_WORKLOAD = "en_binom_tall"
 
@@ -36,7 +39,7 @@ class Case:
     """A job from a seed, the ratio that it should reach, and how long its peers may take."""
 
     job: Callable[[int], Job]
-    target: float = 1
+    target: float = 2
     # The R package's time in U, for one that cannot be installed.
     r_units: float | None = None
     peer_limit: float = 12
@@ -49,6 +52,11 @@ class Case:
 
 def fit_row(table: str, name: str, case: Case) -> Row:
     return Row(table, name, lambda run: _measure(run, name, case))
+
+
+def server_row(table: str, name: str, case: Case) -> Row:
+    """The service's overhead on PostgreSQL and Redis."""
+    return Row(table, f"{name} on PostgreSQL", lambda run: _on_servers(run, case))
 
 
 def unit_seconds(run: Run) -> float:
@@ -64,11 +72,12 @@ def unit_seconds(run: Run) -> float:
 class _Peers:
     """The peers' runs of one job. Their times and answers are kept for `--reuse-peers`."""
 
-    def __init__(self, run: Run, job: Job, folder: Path, effort: Effort) -> None:
+    def __init__(self, run: Run, job: Job, folder: Path, effort: Effort, path: Any = None) -> None:
+        """adelie follows glmnet's path or, if glmnet was stopped, our `path`."""
         self._run, self._effort = run, effort
         settings, arrays = job.for_peers()
         write_arrays(folder, arrays)
-        self._request = settings | {"folder": str(folder)}
+        self._request = settings | {"folder": str(folder), "path": path}
         self.answers: dict[str, str] = {}
 
     def time(
@@ -106,8 +115,12 @@ def _measure(run: Run, name: str, case: Case) -> Cells:
         cells["R package"] = f"{case.r_units:g} U = {duration(rivals[0][0])}"
     with tempfile.TemporaryDirectory(prefix="riata-benchmark-") as scratch:
         folder = Path(scratch)
-        answers = _time_peers(run, name, case, job, folder, cells, rivals) if job.peers else {}
-        ours = _time_ours(run, job, folder / "job", effort)
+        ours, path = _time_ours(run, job, folder / "job", effort)
+        limit = max(case.peer_limit, _PEER_MARGIN * case.target * ours.seconds)
+        answers = {}
+        if job.peers:
+            peers = _Peers(run, job, folder, effort, path)
+            answers = _time_peers(name, job.peers, peers, limit, cells, rivals)
         cells["Riata"] = _described(ours)
         if rivals and not ours.stopped:
             seconds, qualifier = min(rivals)
@@ -123,30 +136,25 @@ def _measure(run: Run, name: str, case: Case) -> Cells:
         request = {"job": str(folder / "job"), "peer_answers": answers}
         cells["accuracy"] = run.contender("riata").ask(request)["accuracy"]
         if (served := job.served()) is not job:
-            ours = _time_ours(run, served, folder / "served", effort)
+            ours, _ = _time_ours(run, served, folder / "served", effort)
             cells["with value"] = _described(ours)
     if run.with_http:
-        cells |= _time_http(run, served, ours.seconds, effort)
+        cells |= _time_http(run.service, served, ours.seconds, effort)
     return cells
 
 
 def _time_peers(
-    run: Run,
     name: str,
-    case: Case,
-    job: Job,
-    folder: Path,
+    names: Sequence[str],
+    peers: _Peers,
+    most_seconds: float,
     cells: Cells,
     rivals: list[tuple[float, str]],
 ) -> dict[str, str]:
     """Add each peer to `cells` and `rivals`, and give the files of their answers."""
-    peers = _Peers(run, job, folder, case.effort(run))
-    for peer in job.peers:
-        to_beat, limit = min(rivals, default=(float("inf"), ""))[0], case.peer_limit
+    for peer in names:
+        to_beat, limit = min(rivals, default=(float("inf"), ""))[0], most_seconds
         if peer == "adelie":
-            if "glmnet" not in peers.answers:
-                cells[peer] = "no path to follow"
-                continue
             # Past this, a second core could not make it the faster peer.
             limit = min(limit, max(2 * to_beat, 2.0))
         elif rivals:
@@ -163,30 +171,52 @@ def _time_peers(
     return peers.answers
 
 
-def _time_ours(run: Run, job: Job, file: Path, effort: Effort) -> Timing:
+def _time_ours(run: Run, job: Job, file: Path, effort: Effort) -> tuple[Timing, Any]:
+    """With the length and the depth of its path, if it has one."""
     file.write_bytes(pickle.dumps(job, pickle.HIGHEST_PROTOCOL))
+    reply: dict[str, Any] = {}
 
     def once(cores: int, limit: float) -> float:
         # The process is never stopped for losing on one core, since it holds the answer.
-        return run.contender("riata").run({"job": str(file), "cores": cores}, _OUR_LIMIT)["seconds"]
+        reply.update(run.contender("riata").run({"job": str(file), "cores": cores}, _OUR_LIMIT))
+        return reply["seconds"]
 
     # A fit of over two seconds is not tried on one core, which can only count against us.
-    return best_timing(once, effort, _OUR_LIMIT, to_beat=1)
+    return best_timing(once, effort, _OUR_LIMIT, to_beat=1), reply.get("path")
 
 
-def _time_http(run: Run, job: Job, solver_seconds: float, effort: Effort) -> Cells:
+def _time_http(service: Service, job: Job, solver_seconds: float, effort: Effort) -> Cells:
+    """Each run is the first fit on a table that was just uploaded."""
+    table = job.table()
+
+    def first_fit() -> float:
+        with service.uploaded(table) as dataset:
+            return service.fit(job.spec() | {"dataset": dataset}, _OUR_LIMIT)[0]
+
     try:
-        spec = run.service.spec_of(job)
-        each = repeated(lambda: run.service.fit(spec, _OUR_LIMIT)[0], effort)
-        run.service.client.delete(f"/v1/datasets/{spec['dataset']}")
+        each = repeated(first_fit, effort)
     except (RuntimeError, TimeoutError) as error:
         return {"HTTP": f"FAILED: {error}"}
     seconds, allowed = statistics.median(each), _HTTP_SECONDS + (1 + _HTTP_SHARE) * solver_seconds
     return {
-        "HTTP, first": duration(each[0]),
         "HTTP": f"{duration(seconds)} (n={len(each)})",
         "HTTP limit": verdict(duration(allowed), seconds <= allowed),
     }
+
+
+def _on_servers(run: Run, case: Case) -> Cells:
+    job, effort = case.job(run.seed).served(), case.effort(run)
+    service = run.shared(service_on_servers)
+    with tempfile.TemporaryDirectory(prefix="riata-benchmark-") as scratch:
+        ours, _ = _time_ours(run, job, Path(scratch) / "job", effort)
+    cells = {"Riata": _described(ours)} | _time_http(service, job, ours.seconds, effort)
+    with service.uploaded(job.table()) as dataset:
+        spec = job.spec() | {"dataset": dataset}
+        # Each of the pool's processes keeps its own copy, and any of them may get the fit.
+        for _ in service.riata.pool():
+            service.fit(spec)
+        again = repeated(lambda: service.fit(spec)[0], effort)
+    return cells | {"a further fit": f"{duration(statistics.median(again))} (n={len(again)})"}
 
 
 def _described(timing: Timing) -> str:

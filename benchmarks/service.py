@@ -14,6 +14,7 @@ from benchmarks.jobs.base import Job
 from benchmarks.load import Call
 from tests.harness import wait_until
 from tests.harness.processes import Riata
+from tests.harness.servers import PostgreSQL, Redis
 
 ARROW = "application/vnd.apache.arrow.stream"
 
@@ -47,6 +48,14 @@ class Service:
 
     def upload(self, file: bytes) -> str:
         return checked(self.client.post("/v1/datasets", content=file)).json()["id"]
+
+    @contextmanager
+    def uploaded(self, file: bytes) -> Iterator[str]:
+        dataset = self.upload(file)
+        try:
+            yield dataset
+        finally:
+            self.client.delete(f"/v1/datasets/{dataset}")
 
     def spec_of(self, job: Job) -> dict[str, Any]:
         """The job's whole spec, once its table is uploaded."""
@@ -89,3 +98,14 @@ def running_service(command: str = "serve", **settings: Any) -> Iterator[Service
             wait_until_warm(riata)
         with service.client:
             yield service
+
+
+@contextmanager
+def service_on_servers() -> Iterator[Service]:
+    """As `running_service`, on throwaway PostgreSQL and Redis servers."""
+    with (
+        PostgreSQL() as postgresql,
+        Redis() as redis,
+        running_service(database_url=postgresql.new_database(), broker_url=redis.url) as service,
+    ):
+        yield service

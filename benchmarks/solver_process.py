@@ -8,6 +8,7 @@ from typing import Any
 from app.kinds.registry import KINDS
 from benchmarks.jobs.base import Job
 from benchmarks.peers.protocol import serve, timed
+from solvers.elastic_net import Result
 from solvers.threads import limit_threads
 
 _last_answer: dict[str, Any] = {}
@@ -25,8 +26,15 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
         return {"accuracy": job.accuracy(_last_answer.pop(request["job"]), files)}
     _last_answer.clear()
     with limit_threads(request["cores"]):
-        seconds, _last_answer[request["job"]] = timed(job.solve)
-    return {"seconds": seconds}
+        seconds, answer = timed(job.solve)
+    _last_answer[request["job"]] = answer
+    if not isinstance(answer, Result):
+        return {"seconds": seconds}
+    lambdas = answer.path.lambdas
+    return {
+        "seconds": seconds,
+        "path": {"nlambda": len(lambdas), "min_ratio": lambdas[-1] / lambdas[0]},
+    }
 
 
 if __name__ == "__main__":

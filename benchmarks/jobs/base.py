@@ -2,14 +2,16 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.io import mmwrite
+from scipy.sparse import csc_array, hstack
 
-from solvers.arrays import Floats
+from solvers.arrays import Floats, Matrix
 
 
 class Job(ABC):
@@ -34,6 +36,10 @@ class Job(ABC):
     def spec(self) -> dict[str, Any]:
         """The spec, but for its dataset."""
 
+    @abstractmethod
+    def design(self) -> list[Matrix]:
+        """The features, by which the limit on memory goes."""
+
     def served(self) -> "Job":
         """The job that does all that the service does for `spec`."""
         return self
@@ -45,6 +51,12 @@ class Job(ABC):
 
 def arrow_file(columns: Mapping[str, np.ndarray | pl.Series]) -> bytes:
     pl.DataFrame(dict(columns)).write_ipc_stream(file := io.BytesIO())
+    return file.getvalue()
+
+
+def matrix_market_file(roles: Sequence[np.ndarray], x: csc_array) -> bytes:
+    """Its columns are named `x1`, `x2` and so on, with the `roles` first."""
+    mmwrite(file := io.BytesIO(), hstack([csc_array(np.column_stack(roles).astype(float)), x]))
     return file.getvalue()
 
 

@@ -1,14 +1,16 @@
 """Fits of boosting with errors in variables, on its two standard examples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array, random_array
 
-from benchmarks.jobs.base import Job, arrow_file, numbered
+from benchmarks.jobs.base import Job, arrow_file, matrix_market_file, numbered
 from solvers import gbev
+from solvers.arrays import Matrix
 from solvers.folds import assign_folds
 from solvers.gbev import simulations
 from solvers.gbev.settings import Method
@@ -32,6 +34,8 @@ class BoostJob(Job):
     error_variance: float
     given: Mapping[str, Any]
     seed: int
+    # Exact features without an effect.
+    sparse: csc_array | None = None
 
     @classmethod
     def sine(cls, given: Mapping[str, Any], seed: int, **sizes: int) -> "BoostJob":
@@ -43,6 +47,15 @@ class BoostJob(Job):
         rows = simulations.binary_example(seed, **sizes)
         return cls("logLike", rows, simulations.BINARY_ERROR_VARIANCE, given, seed)
 
+    @classmethod
+    def sparse_sine(cls, n_rows: int, n_sparse: int, density: float, seed: int) -> "BoostJob":
+        rare = random_array((n_rows, n_sparse), density=density, format="csc", rng=seed)
+        return replace(cls.sine(SINE_SETTINGS | {"s_points": 2}, seed, n_rows=n_rows), sparse=rare)
+
+    def design(self) -> list[Matrix]:
+        w = self.rows.w
+        return [w, np.empty((len(w), 0)) if self.sparse is None else self.sparse]
+
     def _folds(self) -> np.ndarray:
         return assign_folds(len(self.rows.y), _NFOLDS, self.seed)
 
@@ -52,7 +65,7 @@ class BoostJob(Job):
 
     def solve(self) -> gbev.Boosted:
         (n, width), y = self.rows.w.shape, self.rows.y
-        data = gbev.Data(gbev.Measurements.single(self.rows.w), np.empty((n, 0)), y, np.ones(n))
+        data = gbev.Data(gbev.Measurements.single(self.rows.w), self.design()[1], y, np.ones(n))
         settings = gbev.choose_settings(self.method, y, width, **self.given)
         known = {"mixture": self._mixture()} if self.given else {"folds": self._folds()}
         sigma_me = self.error_variance * np.eye(width)
@@ -67,18 +80,24 @@ class BoostJob(Job):
             name, truth = "MSE", simulations.sine_curve(x[:, 0])
         else:
             name, truth = "Brier", simulations.binary_rule(x)
-        fitted = answer.model.predict_true(x, np.empty((_NEW_ROWS, 0)))
+        fitted = answer.model.predict_true(
+            x, self.design()[1][np.arange(_NEW_ROWS) % len(self.rows.y)]
+        )
         return f"{name} {np.mean((fitted - truth) ** 2):#.3g}"
 
     def table(self) -> bytes:
+        if self.sparse is not None:
+            return matrix_market_file([self.rows.y, self.rows.w], self.sparse)
         roles = {"y": self.rows.y} | ({} if self.given else {"fold": self._folds()})
         return arrow_file(roles | numbered("w", self.rows.w))
 
     def spec(self) -> dict[str, Any]:
-        columns = list(numbered("w", self.rows.w))
+        response, *columns = (
+            ["y", *numbered("w", self.rows.w)] if self.sparse is None else ["x1", "x2"]
+        )
         sigma_me = self.error_variance * np.eye(len(columns))
         error_model = {"columns": columns, "sigma_me": sigma_me.tolist()}
-        spec = {"kind": "gbev", "method": self.method, "response": "y", "seed": self.seed}
+        spec = {"kind": "gbev", "method": self.method, "response": response, "seed": self.seed}
         if not self.given:
             return spec | {"error_model": error_model, "fold_column": "fold"}
         known = {

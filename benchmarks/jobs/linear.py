@@ -13,7 +13,7 @@ from benchmarks.jobs.base import Job, arrow_file, numbered
 from benchmarks.objective import Solutions, mean_deviance, objectives
 from benchmarks.workloads import Shape, Workload, simulate
 from solvers import elastic_net, pretrained_lasso
-from solvers.arrays import Floats, Ints
+from solvers.arrays import Floats, Ints, Matrix
 from solvers.folds import assign_folds
 
 _NFOLDS = 10
@@ -74,6 +74,9 @@ class LinearJob(Job):
         """Where times are tied, the two rules differ and all sides take glmnet's default."""
         tied = self.rows.family == "cox" and len(np.unique(self.rows.y[:, 0])) < len(self.rows.y)
         return "breslow" if tied else "efron"
+
+    def design(self) -> list[Matrix]:
+        return [self.rows.x]
 
     def table(self) -> bytes:
         if self.is_sparse:

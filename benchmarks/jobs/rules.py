@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array, hstack, random_array
 
-from benchmarks.jobs.base import Job, arrow_file, numbered
+from benchmarks.jobs.base import Job, arrow_file, matrix_market_file, numbered
+from solvers.arrays import Matrix
 from solvers.folds import assign_folds
 from solvers.mpersonalized import RuleFit, Settings, Trial, fit_rules, standard_example
 from solvers.mpersonalized.settings import Penalty
@@ -48,9 +50,15 @@ class RuleJob(Job):
         path, best, n_features = answer.path, answer.curve.best, self.trial.x.shape[1]
         coefficients = np.zeros((path.intercepts.shape[1], n_features))
         coefficients[:, path.support] = path.coefficients[best]
-        x = np.random.default_rng(self.settings.seed + 1).standard_normal((_NEW_ROWS, n_features))
-        share = self.truth.agreement(path.intercepts[best], coefficients, x)
+        share = self.truth.agreement(path.intercepts[best], coefficients, self.new_rows())
         return f"{'' if answer.converged else 'NOT CONVERGED '}{share:.1%}"
+
+    def new_rows(self) -> Matrix:
+        rng = np.random.default_rng(self.settings.seed + 1)
+        return rng.standard_normal((_NEW_ROWS, self.trial.x.shape[1]))
+
+    def design(self) -> list[Matrix]:
+        return [self.trial.x]
 
     def table(self) -> bytes:
         trial = self.trial
@@ -62,7 +70,7 @@ class RuleJob(Job):
         problem = {"response": outcomes} if outcomes[1:] else {"response": "y1", "study": "study"}
         return problem | {
             "kind": "mpersonalized",
-            "features": list(numbered("x", self.trial.x)),
+            "features": [f"x{j}" for j in range(1, 1 + self.trial.x.shape[1])],
             "treatment": "treated",
             "larger_is_better": True,
             "fold_column": "fold",
@@ -70,3 +78,28 @@ class RuleJob(Job):
             "single_rule": self.settings.single_rule,
             "seed": self.settings.seed,
         }
+
+
+class SparseRuleJob(RuleJob):
+    """The standard example's ten features, and beside them many sparse ones without an effect."""
+
+    @classmethod
+    def of_size(cls, n_rows: int, n_sparse: int, density: float, seed: int) -> RuleJob:
+        trial, truth = standard_example(seed, n_rules=3, n_rows=n_rows // 3, n_features=10)
+        rare = random_array((len(trial.y), n_sparse), density=density, format="csc", rng=seed)
+        x = hstack([csc_array(trial.x), rare], format="csc")
+        truth = replace(truth, effect=np.pad(truth.effect, [(0, 0), (0, n_sparse)]))
+        return cls(replace(trial, x=x), truth, Settings(seed=seed))
+
+    def new_rows(self) -> Matrix:
+        x, rng = self.trial.x, np.random.default_rng(self.settings.seed + 1)
+        return hstack([csc_array(rng.standard_normal((x.shape[0], 10))), x[:, 10:]], format="csc")
+
+    def table(self) -> bytes:
+        trial = self.trial
+        return matrix_market_file([trial.y, trial.study, trial.treated, self._folds()], trial.x)
+
+    def spec(self) -> dict[str, Any]:
+        names = [f"x{j}" for j in range(1, 5 + self.trial.x.shape[1])]
+        roles = dict(zip(["response", "study", "treatment", "fold_column"], names, strict=False))
+        return super().spec() | roles | {"features": names[4:]}

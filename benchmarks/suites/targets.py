@@ -1,20 +1,13 @@
-"""The fits that have a target ratio, and their peak memory."""
+"""The fits that have a target ratio."""
 
-import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import partial
 
-import numpy as np
-
-from benchmarks.fits import Case, fit_row
+from benchmarks.fits import Case, fit_row, server_row
 from benchmarks.jobs.boosting import BINARY_SETTINGS, SINE_SETTINGS, BoostJob
 from benchmarks.jobs.linear import LinearJob, NetJob, PretrainedJob
 from benchmarks.jobs.rules import RuleJob
-from benchmarks.results import Cells, duration, figure, verdict
-from benchmarks.run import Row, Run
-from benchmarks.service import Service, running_service
-from benchmarks.workloads import SHAPES, Shape
+from benchmarks.workloads import SHAPES
 from solvers.mpersonalized.settings import Penalty
 
 _NET_TARGETS = {
@@ -47,12 +40,7 @@ _RULE_TARGETS: dict[Penalty, tuple[float, float]] = {
     "fused": (100, 18),
     "SGL+fused": (500, 257),
 }
-_LARGE_SINE = partial(BoostJob.sine, SINE_SETTINGS | {"max_depth": 3}, n_rows=20_000, n_columns=5)
-_LARGE_SPARSE = Shape("gaussian", 100_000, 100_000, density=0.0005)
-
-_MB = 1e6
-_SECONDS_BETWEEN_SAMPLES = 0.002
-_MEMORY_FIT_LIMIT = 90
+LARGE_SINE = partial(BoostJob.sine, SINE_SETTINGS | {"max_depth": 3}, n_rows=20_000, n_columns=5)
 
 
 def _net(name: str, lambda_min_ratio: float | None = None) -> Callable[[int], LinearJob]:
@@ -61,48 +49,6 @@ def _net(name: str, lambda_min_ratio: float | None = None) -> Callable[[int], Li
 
 def _pretrained(name: str) -> Callable[[int], LinearJob]:
     return partial(PretrainedJob.simulated, SHAPES[name])
-
-
-def _service_without_caches() -> AbstractContextManager[Service]:
-    """Its workers keep no table from an earlier row."""
-    return running_service(cache_bytes=1)
-
-
-def _peak_memory(make: Callable[[int], LinearJob], limit: float | None, run: Run) -> Cells:
-    """The largest resident size that any worker process has during the fit."""
-    job, service = make(run.seed), run.shared(_service_without_caches)
-    x, spec = job.rows.x, service.spec_of(job)
-    design = x.nbytes if isinstance(x, np.ndarray) else x.data.nbytes + x.indices.nbytes
-    limit = limit or 3 * design + 400 * _MB
-    pool, done = service.riata.pool(), threading.Event()
-
-    def largest() -> int:
-        return max(process.memory_info().rss for process in pool)
-
-    sizes = [largest()]
-
-    def sample() -> None:
-        while not done.wait(_SECONDS_BETWEEN_SAMPLES):
-            sizes.append(largest())
-
-    threading.Thread(target=sample).start()
-    try:
-        took, finished = duration(service.fit(spec, _MEMORY_FIT_LIMIT)[0]), True
-    except TimeoutError:
-        took, finished = f"stopped at {_MEMORY_FIT_LIMIT} s", False
-    finally:
-        done.set()
-    return {
-        "design, MB": figure(design / _MB),
-        "before, MB": figure(sizes[0] / _MB),
-        "peak, MB": figure(max(sizes) / _MB),
-        "limit, MB": verdict(figure(limit / _MB), finished and max(sizes) < limit),
-        "fit": took,
-    }
-
-
-def _memory_row(name: str, make: Callable[[int], LinearJob], limit: float | None = None) -> Row:
-    return Row("memory", f"memory of {name}", partial(_peak_memory, make, limit))
 
 
 ROWS = [
@@ -133,10 +79,10 @@ ROWS = [
     ),
     fit_row("gbev", "sine", Case(partial(BoostJob.sine, SINE_SETTINGS), 4, 0.057)),
     fit_row("gbev", "binary", Case(partial(BoostJob.binary, BINARY_SETTINGS), 5, 0.31)),
-    fit_row("gbev", "sine at depth 3, 20,000 x 5", Case(_LARGE_SINE, 15, 15)),
-    *(_memory_row(name, _net(name)) for name in _NET_TARGETS),
-    *(_memory_row(name, _pretrained(name)) for name in _PRETRAINED_TARGETS),
-    _memory_row(
-        "sparse 100,000 x 100,000", partial(NetJob.simulated, _LARGE_SPARSE), limit=2000 * _MB
+    fit_row("gbev", "sine at depth 3, 20,000 x 5", Case(LARGE_SINE, 15, 15)),
+    *(
+        server_row("servers", name, Case(_net(name)))
+        for name in ("en_cox", "en_binom_tall", "en_gauss_tall")
     ),
+    server_row("servers", "pt_seed", Case(_pretrained("pt_seed"))),
 ]
