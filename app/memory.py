@@ -15,6 +15,8 @@ from app.settings import Settings
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # The rest is for the interpreters, their caches and the database.
 _SHARE_FOR_FITS = 0.7
+# M_ARENA_MAX in glibc's malloc.h.
+_MOST_HEAPS_OPTION = -8
 
 
 def fit_memory_limit(settings: Settings) -> int:
@@ -39,6 +41,12 @@ def kept_for_good() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def use_one_heap() -> None:
+    """Call before any thread starts. glibc cannot give back the ends of a thread's own heap."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_MOST_HEAPS_OPTION, 1)
 
 
 def return_free_memory() -> None:

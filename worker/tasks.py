@@ -11,7 +11,7 @@ from celery import current_app, shared_task, signals
 
 from app.broker import TASK
 from app.logs import configure_logs
-from app.memory import kept_for_good
+from app.memory import kept_for_good, use_one_heap
 from app.settings import Settings
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def _keep_our_logs(**_: Any) -> None:
 @signals.worker_process_init.connect
 def _prepare_process(**_: Any) -> None:
     """The pool sends no task to this process until this returns."""
+    use_one_heap()
     threading.Thread(target=_exit_with, args=[current_app.conf.riata_parent], daemon=True).start()
     os.nice(_NICENESS)
     if Settings().warm_up:

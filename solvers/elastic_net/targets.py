@@ -1,5 +1,7 @@
 """One problem's outcome, offsets and penalty factors, arranged for each of its fits."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import xlogy
 
@@ -63,11 +65,17 @@ class ArrangedOutcome:
     def _infinite_intercepts(self, weights: Floats) -> Bools:
         groups, count, family = self.rows.groups, self.rows.n_intercepts, self.whole.family
         y = self.y[:, : len(weights)]
-        needed = [y[0], 1 - y[0]] if family == "binomial" else y
-        infinite = np.any([np.bincount(groups, weights * part, count) == 0 for part in needed], 0)
+        needed, present = [y[0] > 0, y[0] == 0] if family == "binomial" else y > 0, weights > 0
+        seen = np.zeros((len(needed), count), bool)
+        for own, part in zip(seen, needed, strict=True):
+            if count == 1:
+                own[0] = (part & present).any()
+            else:
+                own[groups[part & present]] = True
+        infinite = ~seen.all(axis=0)
         if self.survival and count > 1:
             # Likewise if a group is never at risk at another's event, or the reverse.
-            time, present = self.survival.time, weights > 0
+            time = self.survival.time
             events = present & (self.survival.event > 0)
             last, first_event = np.full(count, -np.inf), np.full(count, np.inf)
             np.maximum.at(last, groups[present], time[present])
@@ -118,7 +126,18 @@ class Target:
 
     def response(self, training: Training) -> Response:
         response = self.outcome.response(training)
-        offsets, level = self.offsets(training.fits), self.level[:, None]
+        shared = len(self._offsets) == 1
+        moved = self._moved_for_all if shared else self._moved(self.offsets(training.fits))
         if response.family == families.GAUSSIAN:
-            return response._replace(y=response.y - offsets - level, offset=self._zero)
-        return response._replace(offset=offsets + level)
+            return response._replace(y=moved, offset=self._zero)
+        return response._replace(offset=moved)
+
+    @cached_property
+    def _moved_for_all(self) -> Floats:
+        return self._moved(self._offsets)
+
+    def _moved(self, offsets: Floats) -> Floats:
+        """The offsets at the intercepts' level or, for least squares, what they leave of y."""
+        if self.rows.settings.least_squares:
+            return self.outcome.y - offsets - self.level[:, None]
+        return offsets + self.level[:, None]
