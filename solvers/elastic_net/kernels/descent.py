@@ -40,6 +40,10 @@ MEMBER_COST = 100
 SWEPT_STEPS = 6
 # Steps without a gain in the objective or the violation, after which rounding has the last word.
 MOST_IDLE_STEPS = 500
+# A path starts with the factor if it starts with this few variables, as a ridge's does not.
+_FEW_VARIABLES = 64
+# The factor holds the ridge of one lambda, and so lasts about this many steps.
+_RIDGE_LIFETIME = 14
 
 
 @inner_kernel
@@ -101,7 +105,8 @@ def minimise(
         if sweeps and not state.factored and state.steps < SWEPT_STEPS:
             best, gain = single_gains(step, state)
             # The sweeps have had their say once the model that they work on is a close one.
-            swept = state.steps >= (1 if response.family == GAUSSIAN else 2)
+            exact = response.family == GAUSSIAN
+            swept = state.steps >= 1 if exact else state.steps >= 2 and gain <= state.gap
             if state.converged and (gain <= 0.5 * state.gap or (swept and best <= 0.5 * state.gap)):
                 return True
             least_gain = min(0.5 * state.gap, state.threshold**2 / (2 * state.mean_curvature))
@@ -179,15 +184,27 @@ def _growth_cost(design: Design, rank: int, target: int, state: State) -> float:
 
 
 @inner_kernel
+def _upkeep(design: Design, rank: int, target: int, state: State) -> float:
+    """The cost of one step with the factor, once it has grown to `target`."""
+    renewal = _growth_cost(design, signed(0), target, state) / _RIDGE_LIFETIME
+    return target**2 + _growth_cost(design, rank, target, state) + state.has_ridge * renewal
+
+
+@inner_kernel
 def _choose_metric(
     design: Design, local: Local, frozen: Local, factor: Factor, moving: int, state: State
 ) -> None:
     """Build the factor afresh once the steps that it would have saved have cost as much as it does.
 
-    Give it up when its upkeep costs more than many steps without it.
+    Give it up when its upkeep costs more than several steps without it.
     """
     step_cost = state.pass_cost + MEMBER_COST * (state.size + 30)
     fits = moving <= len(factor.variables)
+    if not state.factored:
+        state.refresh &= moving <= _FEW_VARIABLES
+        if not state.steps:
+            # What the factor would have cost at this lambda is no saving.
+            state.debt = max(state.debt - _upkeep(design, moving, moving, state), 0.0)
     rebuild = fits and (
         state.refresh or state.debt > _growth_cost(design, signed(0), moving, state)
     )
@@ -205,8 +222,7 @@ def _choose_metric(
             copy(local.denominators, frozen.denominators)
             state.mean_curvature = max(sum_of(local.curvature[0]), 1e-12)
     elif state.factored and not (fits and state.building):
-        upkeep = moving**2 + _growth_cost(design, state.rank, moving, state)
-        if not fits or upkeep > state.patience * step_cost:
+        if not fits or _upkeep(design, state.rank, moving, state) > state.patience * step_cost:
             state.factored, state.debt, state.n_pairs = False, 0.0, 0
     state.building = state.factored
 

@@ -136,7 +136,7 @@ def start_unpenalised(
         point.beta[v] = point.beta[v] if point.seat[v] >= 0 else 0.0
 
     state.lam = 0.0
-    state.refresh |= state.stage == INTERCEPTS and state.size <= 64 and penalty.block == 1
+    state.refresh |= state.stage == INTERCEPTS and penalty.block == 1
     update_loss(design, response, local, point, state)
     if state.stage == RELAXED:
         rows = 0
