@@ -1,39 +1,43 @@
-"""Fit several folds of a large sparse least-squares problem at once."""
+"""Fit several folds of a large sparse problem at once."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from solvers.arrays import Floats
 from solvers.elastic_net.fitted import Fitted
-from solvers.elastic_net.kernels.lanes import Lanes, check_lanes, extrapolate_lanes, sweep_lanes
+from solvers.elastic_net.kernels.lanes import (
+    Lanes,
+    check_lanes,
+    extrapolate_lanes,
+    settle_lanes,
+    sweep_lanes,
+)
 from solvers.elastic_net.kernels.simd import LANES
-from solvers.elastic_net.kernels.structures import Columns
 from solvers.elastic_net.kernels.sweeps import OVER_RELAXATION
+from solvers.elastic_net.lane_losses import Likelihood, Squares, TooSlow
 from solvers.elastic_net.memory import zeros
+from solvers.elastic_net.model import Family, Outcome, Problem, Settings
 from solvers.elastic_net.paths import PathSolver
 from solvers.elastic_net.rows import Rows, Training
-from solvers.elastic_net.targets import Target
-from solvers.progress import Progress
+from solvers.elastic_net.targets import ArrangedOutcome, Target
+from solvers.progress import SILENT, Progress
 
-# Enough to reach the slow errors. The full fit, whose coefficients are the answer, takes more.
-_FEWEST_SWEEPS = 8
 # Past this many sweeps at one lambda, the columns are too alike for coordinate descent.
 _MOST_SWEEPS = 60
 # How many lambdas' solutions are held at once.
 _STRETCH = 4
-
-
-class TooSlow(Exception):
-    """These folds need the quasi-Newton steps that they get when fitted one by one."""
+# A step with this share of the least gain that matters marks its column as unsettled.
+_NOTABLE_SHARE = 0.2
 
 
 def teams(rows: Rows, whole: Fitted) -> list[list[int]]:
     """The runs of folds to fit together, given the full fit. Empty if that would not pay."""
     settings, lambdas = rows.settings, whole.lambdas
     suits = (
-        settings.family == "gaussian"
+        settings.family in ("gaussian", "binomial", "poisson")
         and not (settings.relax or rows.small or rows.has_groups)
         and settings.intercept
         and settings.max_iter >= _MOST_SWEEPS
@@ -44,7 +48,7 @@ def teams(rows: Rows, whole: Fitted) -> list[list[int]]:
         and lambdas[-1] > 0
         # The lanes hold every column, and start each lambda from the one before.
         and 4 * len(whole.columns) >= rows.n_features
-        and (lambdas[1:] > 0.5 * lambdas[:-1]).all()
+        and (lambdas[1:] > 0.7 * lambdas[:-1]).all()
     )
     if not suits:
         return []
@@ -58,68 +62,55 @@ class Lockstep:
     def __init__(
         self, target: Target, trainings: list[Training], lambdas: Floats, progress: Progress
     ) -> None:
-        rows, x = target.rows, trainings[0].table.columns
+        rows, p = target.rows, target.rows.n_features
         self._lambdas, self._progress, self._trainings = lambdas, progress, trainings
-        n, p, roots = len(rows.weights), rows.n_features, np.sqrt(rows.weights)
-        folds = np.zeros(n, np.uint8)
-        folds[: rows.n_rows] = np.repeat(np.arange(len(rows.fold_weights)), np.diff(rows.bounds))
-        if (rows.weights[: rows.n_rows] != 1).any():
-            x = x._replace(values=x.values * roots[x.rows])
-        shares, residual = zeros(len(rows.fold_weights), LANES), zeros(n, LANES)
-        beta, previous, mean, variance, lasso, ridge = zeros(6, p, LANES)
-        variance[:] = 1.0
+        beta, previous, mean, scale, lasso, ridge = zeros(6, p, LANES)
+        scale[:] = 1.0
         self._firsts: list[Fitted] = []
-        self._totals, self._levels = np.zeros((2, len(trainings)))
-        self._least_gain, self._threshold = np.full((2, LANES), np.inf)
+        self._busy = np.empty(p, np.int64)
+        self._gap, self._threshold = np.full((2, LANES), np.inf)
         solver = PathSolver(rows, 1)
         for lane, training in enumerate(trainings):
             first = solver.fit(target, training, lambdas[:1], progress)
             self._firsts.append(first)
-            penalty, state, design = solver.penalty, solver.states[0], training.design
-            self._threshold[lane] = state["path_threshold"]
-            self._least_gain[lane] = min(state["gap"], state["path_threshold"] ** 2) / 2
-            kept = np.arange(len(shares)) != training.fits[0] - 1
-            self._totals[lane] = rows.fold_weights @ kept
-            shares[:, lane] = kept / self._totals[lane]
-            mean[:, lane] = design.sums[0, :p]
-            variance[:, lane] = np.where(penalty.allowed[:p], design.norm[0, :p] ** 2, 1.0)
+            penalty, state = solver.penalty, solver.states[0]
+            self._threshold[lane], self._gap[lane] = state["path_threshold"], state["gap"]
+            scale[:, lane] = np.where(penalty.allowed[:p], training.design.norm[0, :p] ** 2, 1.0)
             lasso[:, lane], ridge[:, lane] = penalty.lasso[:p], penalty.ridge[:p]
             beta[first.columns[:-1], lane] = first.values[0, 0, :-1, 0]
-
-            y = target.response(training).y[0, 0]
-            average = design.weights[0] @ y
-            self._levels[lane] = target.level[0] + average
-            assert training.table.compressed is not None
-            left = y - average
-            left[: rows.n_rows] -= training.table.compressed @ np.append(beta[:, lane], 0.0)
-            residual[:, lane] = shares[folds, lane] * roots * left
-        shift, swept = np.einsum("jl,jl->l", mean, beta), beta.any(axis=1)
-        self._lanes = Lanes(
-            x, folds[x.rows], shares, residual, shift,
-            beta, previous, mean, variance, lasso, ridge, swept,
+        # The loss fills in what goes by row.
+        columns = Lanes(
+            trainings[0].table.columns, np.zeros(0), zeros(0), zeros(0), zeros(LANES),
+            np.ones(LANES), beta, previous, mean, scale, scale, lasso, ridge,
+            zeros(0, LANES), beta.any(axis=1),
         )  # fmt: skip
+        intercepts = np.array([first.intercepts.item() for first in self._firsts])
+        self._loss = (
+            Squares(target, trainings, columns)
+            if rows.settings.least_squares
+            else Likelihood(target, trainings, columns, intercepts)
+        )
 
     def stretches(self) -> Iterator[list[Fitted]]:
-        """Each fold's solutions, a few lambdas at a time. Raises `TooSlow`."""
-        lanes, count = self._lanes, len(self._firsts)
+        """Each fold's solutions, a few lambdas at a time, without deviances. Raises `TooSlow`."""
+        lanes, count = self._loss.lanes, len(self._firsts)
         columns = np.arange(len(lanes.swept))
         for start in range(0, len(self._lambdas), _STRETCH):
             lambdas = self._lambdas[start : start + _STRETCH]
             values = np.empty((count, len(lambdas), len(columns), 1))
-            deviance = np.empty((count, len(lambdas)))
+            intercepts = np.empty((count, len(lambdas), 1))
             for at in range(len(lambdas)):
                 self._solve(start + at)
                 values[:, at, :, 0] = lanes.beta.T[:count]
-                squares = np.einsum("il,il->l", lanes.residual, lanes.residual)[:count]
-                deviance[:, at] = np.maximum(squares * self._totals - lanes.shift[:count] ** 2, 0)
+                intercepts[:, at, 0] = self._loss.intercepts()
             yield [
                 replace(
                     first,
                     lambdas=lambdas,
                     columns=columns,
                     values=values[lane, None],
-                    intercepts=(self._levels[lane] - training.means[0] @ values[lane])[None],
-                    deviance=deviance[lane, None],
+                    intercepts=intercepts[lane, None],
+                    deviance=np.full((1, len(lambdas)), np.nan),
                     converged=np.ones((1, len(lambdas)), bool),
                     means=training.means,
                 )
@@ -129,30 +120,40 @@ class Lockstep:
             ]
 
     def _solve(self, index: int) -> None:
-        lanes, lam = self._lanes, float(self._lambdas[index])
-        gains, squares = np.zeros((2, LANES)), np.zeros(LANES)
+        loss, lanes, lam = self._loss, self._loss.lanes, float(self._lambdas[index])
+        (best, gain), (worst, unclaimed) = gains, left = np.zeros((2, 2, LANES))
         if index:
             last, before = self._lambdas[index - 1], self._lambdas[max(index - 2, 0)]
             near = last - lam < 3 * (before - last)
             extrapolate_lanes(lanes, float((last - lam) / (before - last)) if near else 0.0)
+            loss.renew()
+        least_gain = np.minimum(self._gap, self._threshold**2 / lanes.mass.clip(1e-12)) / 2
         for done in range(_MOST_SWEEPS):
             self._progress.update(len(self._firsts) * index / len(self._lambdas))
-            sweep_lanes(lanes, lam, OVER_RELAXATION if done else 1.0, gains)
-            best, gain = gains
-            settled = (best <= 2 * self._least_gain) & (done + 1 >= _FEWEST_SWEEPS)
-            if (settled | (gain <= self._least_gain)).all():
-                missed = check_lanes(lanes, lam, squares)
-                if not missed and (squares <= self._threshold**2).all():
-                    return
+            sweep_lanes(lanes, lam, OVER_RELAXATION if done and loss.is_exact else 1.0, gains)
+            if not loss.is_exact:
+                settle_lanes(lanes, lam, _NOTABLE_SHARE * least_gain, self._busy)
+            settled = (best <= 2 * least_gain) & (done + 1 >= loss.fewest_sweeps)
+            if not (settled | (gain <= least_gain)).all():
+                continue
+            loss.renew()
+            if check_lanes(lanes, lam, left):
+                continue
+            unclaimed += lanes.shift**2 / (2 * lanes.mass.clip(1e-300))
+            if (
+                (worst <= self._threshold**2) & (loss.is_exact | (unclaimed <= self._gap / 2))
+            ).all():
+                return
+            if not loss.is_exact:
+                # A renewal costs several sweeps, so the next one waits for a closer solution.
+                least_gain /= 3
         raise TooSlow
 
 
 def warm_up_lanes() -> None:
-    none = np.zeros((0, LANES))
-    x = Columns(none, np.zeros(0), np.zeros(0, np.uint32), np.zeros(1, np.int64), np.zeros(0))
-    lanes = Lanes._make(
-        [x, np.zeros(0, np.uint8), none, none, np.zeros(LANES), *[none] * 6, np.zeros(0, bool)]
-    )
-    extrapolate_lanes(lanes, 0.0)
-    sweep_lanes(lanes, 1.0, 1.0, np.zeros((2, LANES)))
-    check_lanes(lanes, 1.0, np.zeros(LANES))
+    families: list[Family] = ["gaussian", "poisson"]
+    for family in families:
+        rows = Rows(csc_array(np.eye(8, 2)), Settings(family))
+        outcome = Outcome(family, np.linspace(1, 8, 8))
+        target = Target(ArrangedOutcome(rows, outcome), Problem(outcome))
+        list(Lockstep(target, [rows.training(0)], np.array([1.0, 0.9]), SILENT).stretches())

@@ -12,7 +12,8 @@ from scipy.sparse import csc_array
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.elastic_net.cox import baseline_hazard
 from solvers.elastic_net.fitted import Fitted, joined
-from solvers.elastic_net.lockstep import Lockstep, TooSlow, teams, warm_up_lanes
+from solvers.elastic_net.lane_losses import TooSlow
+from solvers.elastic_net.lockstep import Lockstep, teams, warm_up_lanes
 from solvers.elastic_net.measures import score
 from solvers.elastic_net.memory import MOST_FOLD_BYTES, Shelf
 from solvers.elastic_net.model import Measure, Outcome, Problem, Settings, scaled_penalty_factors

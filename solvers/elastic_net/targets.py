@@ -72,7 +72,7 @@ class ArrangedOutcome:
                 own[0] = (part & present).any()
             else:
                 own[groups[part & present]] = True
-        infinite = ~seen.all(axis=0)
+        infinite = seen.sum(axis=0) < len(needed)
         if self.survival and count > 1:
             # Likewise if a group is never at risk at another's event, or the reverse.
             time = self.survival.time

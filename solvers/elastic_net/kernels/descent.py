@@ -222,7 +222,8 @@ def _choose_metric(
             copy(local.denominators, frozen.denominators)
             state.mean_curvature = max(sum_of(local.curvature[0]), 1e-12)
     elif state.factored and not (fits and state.building):
-        if not fits or _upkeep(design, state.rank, moving, state) > state.patience * step_cost:
+        upkeep = _upkeep(design, state.rank, moving, state)
+        if not fits or upkeep > state.patience * step_cost:
             state.factored, state.debt, state.n_pairs = False, 0.0, 0
     state.building = state.factored
 

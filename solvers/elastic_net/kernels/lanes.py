@@ -1,4 +1,4 @@
-"""`sweeps` for sparse least squares, with a fit in each lane of a vector.
+"""`sweeps` for a quadratic loss on sparse columns, with a fit in each lane of a vector.
 
 One pass over a column's stored values then serves all the fits.
 """
@@ -6,33 +6,39 @@ One pass over a column's stored values then serves all the fits.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from solvers.arrays import Bools, Floats
-from solvers.compiled import inner_kernel, lean_kernel
+from solvers.arrays import Bools, Floats, Ints
+from solvers.compiled import inlined_kernel, inner_kernel, lean_kernel
+from solvers.elastic_net.kernels.families import differentiate
 from solvers.elastic_net.kernels.products import stored_range
 from solvers.elastic_net.kernels.simd import LANES, clip, divide, fma, load, splat, store, total
-from solvers.elastic_net.kernels.structures import Columns, signed
+from solvers.elastic_net.kernels.structures import Columns, Local, Response, signed
+from solvers.elastic_net.kernels.sweeps import OVER_RELAXATION
 
 # A column is swept once its gradient, in any lane, is this share of what it needs to enter.
 _NEARLY = 0.85
+# As a share of a row's weight. Its linear predictor is found again by dividing by its curvature.
+_LEAST_CURVATURE = 1e-8
 
 
 class Lanes(NamedTuple):
-    """Arrays of doubles end in an axis of lanes. Rows are scaled by the roots of their weights."""
+    """Arrays of doubles end in an axis of lanes."""
 
     x: Columns
-    folds: NDArray[np.uint8]  # of each stored value
-    shares: Floats  # by fold: 1 over a fit's total weight, or 0 where it holds the fold out
-    residual: Floats  # times the row's share, and as if the columns were not centred
-    shift: Floats  # what centring takes from the linear predictor
+    kinds: np.ndarray  # for each stored value, its row's place in `curvature`
+    curvature: Floats  # 0 where a fit holds the row out
+    residual: Floats  # the loss's negative slope in each row, as if the intercept stood still
+    shift: Floats  # minus the sum of `residual`
+    mass: Floats  # the sum of the rows' curvatures
     # The rest have an entry a feature.
     beta: Floats
     previous: Floats  # the solution before the last
-    mean: Floats
+    mean: Floats  # weighted by the curvature, as `variance` is
     variance: Floats
+    scale: Floats  # the variance under the fit's weights, by which violations are measured
     lasso: Floats
     ridge: Floats
+    gain: Floats  # of its last step; empty if nothing is to be settled
     swept: Bools
 
 
@@ -62,9 +68,14 @@ def _pull(lanes: Lanes, column: int, ridge: Any, shift: Any) -> Any:
     x, residual, at = lanes.x, lanes.residual, column * LANES
     first, end = stored_range(x, column)
     pull = _less(_times(load(lanes.mean, at), shift), _times(load(lanes.beta, at), ridge))
+    # Two running sums, since one would wait on itself.
+    other = splat(0.0)
     for i in range(first, end):
-        pull = fma(splat(x.values[i]), load(residual, signed(x.rows[i]) * LANES), pull)
-    return pull
+        pull, other = (
+            other,
+            fma(splat(x.values[i]), load(residual, signed(x.rows[i]) * LANES), pull),
+        )
+    return fma(pull, splat(1.0), other)
 
 
 @inner_kernel
@@ -78,9 +89,9 @@ def _move(lanes: Lanes, column: int, goal: Any, shift: Any) -> Any:
     first, end = stored_range(x, column)
     for i in range(first, end):
         row = signed(x.rows[i]) * LANES
-        value = _times(splat(x.values[i]), load(lanes.shares, signed(lanes.folds[i]) * LANES))
+        value = _times(splat(x.values[i]), load(lanes.curvature, signed(lanes.kinds[i]) * LANES))
         store(residual, row, fma(value, fall, load(residual, row)))
-    return _less(shift, _times(fall, load(lanes.mean, at)))
+    return _less(shift, _times(fall, _times(load(lanes.mean, at), load(lanes.mass, 0))))
 
 
 @lean_kernel
@@ -99,48 +110,126 @@ def extrapolate_lanes(lanes: Lanes, ahead: float) -> None:
     store(lanes.shift, 0, shift)
 
 
+@inlined_kernel
+def _step(lanes: Lanes, column: int, lam: float, reach: float, shift: Any) -> Any:
+    """Move a column `reach` times as far as its own minimum. Gives the new shift and the gain."""
+    at = column * LANES
+    beta, ridge = load(lanes.beta, at), _times(load(lanes.ridge, at), splat(lam))
+    curvature = fma(ridge, splat(1.0), load(lanes.variance, at))
+    stride = divide(splat(reach), curvature)
+    goal = fma(stride, _pull(lanes, column, ridge, shift), beta)
+    lasso = _times(load(lanes.lasso, at), splat(lam))
+    goal = _less(goal, _within(goal, _times(stride, lasso)))
+    change = _less(goal, beta)
+    gain = _times(_times(change, change), _times(curvature, splat(0.5)))
+    return _move(lanes, column, goal, shift), gain
+
+
+@inner_kernel
+def _exceeds(values: Any, limits: Any) -> bool:
+    return total(clip(_less(values, limits), splat(0.0), splat(np.inf))) > 0
+
+
 @lean_kernel
 def sweep_lanes(lanes: Lanes, lam: float, reach: float, gains: Floats) -> None:
-    """Move each column `reach` times as far as its own minimum.
-
-    The two rows of `gains` get the largest and the sum of what the moves gain.
-    """
+    """Step every swept column. The rows of `gains` get the largest gain and their sum."""
     shift, best, gain = load(lanes.shift, 0), splat(0.0), splat(0.0)
     for column in range(len(lanes.swept)):
         if lanes.swept[column]:
-            at = column * LANES
-            beta, ridge = load(lanes.beta, at), _times(load(lanes.ridge, at), splat(lam))
-            curvature = fma(ridge, splat(1.0), load(lanes.variance, at))
-            stride = divide(splat(reach), curvature)
-            goal = fma(stride, _pull(lanes, column, ridge, shift), beta)
-            lasso = _times(load(lanes.lasso, at), splat(lam))
-            goal = _less(goal, _within(goal, _times(stride, lasso)))
-            shift = _move(lanes, column, goal, shift)
-            change = _less(goal, beta)
-            own = _times(_times(change, change), _times(curvature, splat(0.5)))
+            shift, own = _step(lanes, column, lam, reach, shift)
             best, gain = clip(own, best, splat(np.inf)), fma(own, splat(1.0), gain)
+            if len(lanes.gain):
+                store(lanes.gain, column * LANES, own)
     store(lanes.shift, 0, shift)
     store(gains, 0, best)
     store(gains, LANES, gain)
 
 
 @lean_kernel
-def check_lanes(lanes: Lanes, lam: float, squares: Floats) -> bool:
-    """Set the square of each lane's largest violation, and have the steep columns swept.
+def settle_lanes(lanes: Lanes, lam: float, notable: Floats, busy: Ints) -> None:
+    """If few columns had a `notable` gain, spend up to another sweep's work on those alone.
 
+    Columns that share a row of high curvature are slow to settle, whatever the others do.
+    """
+    shift, level, n_swept, n_busy = load(lanes.shift, 0), load(notable, 0), 0, 0
+    for column in range(len(lanes.swept)):
+        if lanes.swept[column]:
+            busy[n_busy] = column
+            n_swept += 1
+            n_busy += _exceeds(load(lanes.gain, column * LANES), level)
+    for _ in range(n_swept // n_busy if 0 < 4 * n_busy < n_swept else 0):
+        best = splat(0.0)
+        for column in busy[:n_busy]:
+            shift, own = _step(lanes, column, lam, OVER_RELAXATION, shift)
+            best = clip(own, best, splat(np.inf))
+        if not _exceeds(best, level):
+            break
+    store(lanes.shift, 0, shift)
+
+
+@lean_kernel
+def check_lanes(lanes: Lanes, lam: float, left: Floats) -> bool:
+    """Have the steep columns swept, and set the two rows of `left`.
+
+    They get the square of the largest violation, and the most that one column would gain alone.
     Returns whether a column that should not be zero was missing from the sweeps.
     """
-    shift, worst, missed = load(lanes.shift, 0), splat(0.0), False
+    shift, worst, gain, missed = load(lanes.shift, 0), splat(0.0), splat(0.0), False
     for column in range(len(lanes.swept)):
         at = column * LANES
         lasso = _times(load(lanes.lasso, at), splat(lam))
-        pull = _pull(lanes, column, _times(load(lanes.ridge, at), splat(lam)), shift)
+        ridge = _times(load(lanes.ridge, at), splat(lam))
+        pull = _pull(lanes, column, ridge, shift)
         # Away from zero, the lasso's slope is at one end of its range.
         excess = _less(pull, _within(fma(load(lanes.beta, at), splat(1e300), pull), lasso))
-        square = divide(_times(excess, excess), load(lanes.variance, at))
-        worst = clip(square, worst, splat(np.inf))
+        square, curvature = _times(excess, excess), fma(ridge, splat(1.0), load(lanes.variance, at))
+        worst = clip(divide(square, load(lanes.scale, at)), worst, splat(np.inf))
+        gain = clip(_times(divide(square, curvature), splat(0.5)), gain, splat(np.inf))
         if not lanes.swept[column]:
             missed |= _any(excess)
             lanes.swept[column] = _any(_less(pull, _within(pull, _times(lasso, splat(_NEARLY)))))
-    store(squares, 0, worst)
+    store(left, 0, worst)
+    store(left, LANES, gain)
     return missed
+
+
+@lean_kernel
+def approximate_lanes(
+    lanes: Lanes, response: Response, weights: Floats, local: Local, constants: Floats
+) -> float:
+    """Renew the quadratic model of a likelihood where the sweeps have left it. Gives the loss.
+
+    `response`, `weights` and `local` hold the rows' lanes end to end. The curvature of `local` is
+    that of `lanes`. `constants` are the intercepts of the columns as stored, which move here too.
+    """
+    step = divide(load(lanes.shift, 0), clip(load(lanes.mass, 0), splat(1e-300), splat(np.inf)))
+    store(constants, 0, _less(load(constants, 0), step))
+    for at in range(0, len(weights), LANES):
+        moved = fma(load(lanes.residual, at), splat(1.0), load(local.residual, at))
+        curvature = clip(load(local.curvature, at), splat(1e-300), splat(np.inf))
+        store(local.eta, at, _less(_less(load(local.eta, at), step), divide(moved, curvature)))
+    loss = differentiate(response, weights, local)
+
+    shift = mass = splat(0.0)
+    for at in range(0, len(weights), LANES):
+        least = _times(load(weights, at), splat(_LEAST_CURVATURE))
+        slope, curvature = load(local.residual, at), load(local.curvature, at)
+        curvature = clip(curvature, least, splat(np.inf))
+        store(lanes.curvature, at, curvature)
+        store(lanes.residual, at, _less(splat(0.0), slope))
+        shift, mass = fma(slope, splat(1.0), shift), fma(curvature, splat(1.0), mass)
+    store(lanes.shift, 0, shift)
+    store(lanes.mass, 0, mass)
+
+    x, inverse = lanes.x, divide(splat(1.0), clip(mass, splat(1e-300), splat(np.inf)))
+    for column in range(len(lanes.swept)):
+        linear = square = splat(0.0)
+        first, end = stored_range(x, column)
+        for i in range(first, end):
+            term = _times(splat(x.values[i]), load(lanes.curvature, signed(x.rows[i]) * LANES))
+            linear, square = fma(term, splat(1.0), linear), fma(term, splat(x.values[i]), square)
+        at, mean = column * LANES, _times(linear, inverse)
+        least = _times(load(lanes.scale, at), splat(_LEAST_CURVATURE))
+        store(lanes.mean, at, mean)
+        store(lanes.variance, at, clip(_less(square, _times(mean, linear)), least, splat(np.inf)))
+    return loss

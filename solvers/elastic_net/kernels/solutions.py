@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from solvers.arrays import Floats, Ints
 from solvers.compiled import inner_kernel, lean_kernel
 from solvers.elastic_net.kernels.products import stored_range
@@ -61,10 +63,10 @@ def predict(
                         target[i] = sums[i] + constant + offset[i]
         for place in range(n_dense, len(columns)):
             low, high = _stored_within(x, columns[place], start, end)
-            for model in range(count if low < high else 0):
-                times = models[fit, model, place]
-                for i in range(low, high if times != 0 else low):
-                    out[model, x.rows[i] - origin] += times * x.values[i]
+            for i in range(low, high):
+                row, value = np.uint64(x.rows[i] - origin), x.values[i]
+                for model in range(count):
+                    out[model, row] += models[fit, model, place] * value
 
 
 @inner_kernel
@@ -112,10 +114,9 @@ def _dense_part(
 def _stored_within(x: Columns, column: int, start: int, end: int) -> tuple[int, int]:
     """The range of a sparse column's stored values that lie in the rows from `start` to `end`."""
     first, last = stored_range(x, column)
-    low = signed(first)
-    while low < signed(last) and x.rows[low] < start:
-        low += 1
-    high = low
-    while high < signed(last) and x.rows[high] < end:
-        high += 1
+    # Counting has no branch to mispredict, unlike a search.
+    low = high = signed(first)
+    for i in range(first, last):
+        low += x.rows[i] < start
+        high += x.rows[i] < end
     return low, high

@@ -84,9 +84,12 @@ def test_warming_up_compiles_the_only_signature_of_each_kernel():
         *(families.cox_losses, families.list_events, ranks.concordant_pairs, path.follow_paths),
         *(layout.gather, layout.coarsen, layout.centre_grams, solutions.unpack, solutions.predict),
         layout.add_row_products,
-        *(lanes.extrapolate_lanes, lanes.sweep_lanes, lanes.check_lanes),
+        *(lanes.approximate_lanes, lanes.settle_lanes),
     ]
     assert [len(kernel.signatures) for kernel in kernels] == [1] * len(kernels)
+    # One for least squares, and one for likelihoods.
+    kernels = [lanes.extrapolate_lanes, lanes.sweep_lanes, lanes.check_lanes]
+    assert [len(kernel.signatures) for kernel in kernels] == [2] * len(kernels)
 
 
 @pytest.mark.parametrize("variant", ["gaussian", "binomial"])
