@@ -1,4 +1,4 @@
-"""Fits that no solver was tuned to. Each only has to beat its fastest peer."""
+"""Fits that no solver was tuned to. Each has to be twice as fast as its fastest peer."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +12,7 @@ from benchmarks.fits import Case, fit_row
 from benchmarks.jobs.base import Job
 from benchmarks.jobs.boosting import BINARY_SETTINGS, SINE_SETTINGS, BoostJob
 from benchmarks.jobs.linear import NetJob, PretrainedJob
-from benchmarks.jobs.rules import RuleJob
+from benchmarks.jobs.rules import RuleJob, SparseRuleJob
 from benchmarks.run import Row, Run
 from benchmarks.workloads import SHAPES, Shape, Workload
 from solvers.elastic_net import Family
@@ -57,10 +57,16 @@ _NETS = {
     "100 x 500, Cox, `lambda_min_ratio` 0.1": _net(Shape("cox", 100, 500), lambda_min_ratio=0.1),
     "200 x 500, multinomial": _net(Shape("multinomial", 200, 500)),
     "2,000 x 100, three responses": _net(Shape("mgaussian", 2_000, 100)),
+    "200 x 4,000, three responses": _net(replace(_WIDE, family="mgaussian")),
     "5,000 x 200, ridge": _net(_MEDIUM, en_alpha=0),
     "200 x 4,000, ridge": _net(_WIDE, en_alpha=0),
     "3,000 x 100, binomial ridge": _net(_BINARY, en_alpha=0),
     "100 x 2,000, binomial ridge": _net(Shape("binomial", 100, 2_000), en_alpha=0),
+    "200 x 2,000, Cox ridge": _net(Shape("cox", 200, 2_000), en_alpha=0),
+    "1,000 x 1,000, correlation 0.9, ridge": _net(
+        Shape("gaussian", 1_000, 1_000, correlation=0.9), en_alpha=0
+    ),
+    "200 x 4,000, binomial, `en_alpha` 0.1": _net(replace(_WIDE, family="binomial"), en_alpha=0.1),
     "200 x 4,000, `en_alpha` 0.5": _net(_WIDE, en_alpha=0.5),
     "3,000 x 100, binomial, `en_alpha` 0.5": _net(_BINARY, en_alpha=0.5),
     "5,000 x 200, weights": _net(_MEDIUM, weighted=True),
@@ -71,14 +77,21 @@ _NETS = {
     "sparse 2,000 x 10,000 at 0.5%, binomial": _net(
         Shape("binomial", 2_000, 10_000, density=0.005)
     ),
-    "en_gauss_corr, ten times the rows": _net(_ten_times("en_gauss_corr")),
-    "en_pois, ten times the rows": _net(_ten_times("en_pois")),
-    "en_cox, ten times the rows": _net(_ten_times("en_cox")),
+    "sparse 4,000 x 5,000 at 0.4%, binomial, `en_alpha` 0.5": _net(
+        Shape("binomial", 4_000, 5_000, density=0.004), en_alpha=0.5
+    ),
+    "sparse 5,000 x 2,000 at 1%, Poisson": _net(Shape("poisson", 5_000, 2_000, density=0.01)),
+    "sparse 3,000 x 500 at 2%, Cox": _net(Shape("cox", 3_000, 500, density=0.02)),
+    "200,000 x 10, binomial": _net(Shape("binomial", 200_000, 10)),
+    **{f"{name}, ten times the rows": _net(_ten_times(name)) for name in SHAPES if "en_" in name},
 }
 _PRETRAINED = {
     "100 x 5, two groups": _pretrained(Shape("gaussian", 100, 5, 2)),
-    "pt_seed, ten times the rows": _pretrained(_ten_times("pt_seed")),
-    "pt_binom, ten times the rows": _pretrained(_ten_times("pt_binom")),
+    **{
+        f"{name}, ten times the rows": _pretrained(_ten_times(name))
+        for name in SHAPES
+        if "pt_" in name
+    },
     "5,000 x 50, 100 uneven groups": _pretrained(Shape("gaussian", 5_000, 50, 100, uneven=True)),
     "pt_seed, `en_alpha` 0.5 and weights": _pretrained(
         SHAPES["pt_seed"], en_alpha=0.5, weighted=True
@@ -100,6 +113,10 @@ _OTHERS: dict[str, Make] = {
     "`SGL+fused`, 30 studies": partial(RuleJob.simulated, "SGL+fused", n_rules=30, n_features=20),
     "`SGL`, 500 features": partial(RuleJob.simulated, "SGL", n_features=500),
     "`SGL+SL`, six outcomes": partial(RuleJob.simulated, "SGL+SL", multiple_outcomes=True),
+    "`lasso`, sparse 30,000 x 10,000 at 0.1%": partial(
+        SparseRuleJob.of_size, 30_000, 10_000, 0.001
+    ),
+    "gbev, sparse 30,000 x 10,000 at 0.1%": partial(BoostJob.sparse_sine, 30_000, 10_000, 0.001),
     "gbev sine, ten times the rows": partial(BoostJob.sine, SINE_SETTINGS, n_rows=5_000),
     "gbev binary, ten times the rows": partial(BoostJob.binary, BINARY_SETTINGS, n_rows=10_000),
     "gbev sine at the defaults, with CV": partial(BoostJob.sine, {}),
