@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from benchmarks.jobs.base import Job, arrow_file, numbered
+from benchmarks.jobs.base import Job, arrow_file, matrix_market_file, numbered
 from benchmarks.objective import Solutions, mean_deviance, objectives
 from benchmarks.workloads import Shape, Workload, simulate
 from solvers import elastic_net, pretrained_lasso
@@ -79,6 +79,8 @@ class LinearJob(Job):
         return [self.rows.x]
 
     def table(self) -> bytes:
+        if self.is_sparse and self.rows.family == "cox":
+            return matrix_market_file([self.rows.y], self.rows.x)
         if self.is_sparse:
             return _svmlight_file(self.rows)
         roles = {"fold": self.folds} | ({"weight": self.weights} if self.weighted else {})
@@ -90,7 +92,8 @@ class LinearJob(Job):
         family = self.rows.family
         spec = {"kind": self.kind, "family": family, **self._options}
         if self.is_sparse:
-            return spec | {"response": "y", "seed": self.seed}
+            response = {"time": "x1", "event": "x2"} if family == "cox" else "y"
+            return spec | {"response": response, "seed": self.seed}
         spec |= {"response": "y1", "fold_column": "fold"}
         if family == "cox":
             spec |= {"response": {"time": "y1", "event": "y2"}, "cox_ties": self._ties}

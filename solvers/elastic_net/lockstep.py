@@ -28,7 +28,7 @@ from solvers.progress import SILENT, Progress
 # Past this many sweeps at one lambda, the columns are too alike for coordinate descent.
 _MOST_SWEEPS = 60
 # How many lambdas' solutions are held at once.
-_STRETCH = 4
+_STRETCH = 8
 # A step with this share of the least gain that matters marks its column as unsettled.
 _NOTABLE_SHARE = 0.2
 

@@ -1,5 +1,6 @@
 """Cox baseline hazards along a path, so that a model gives survival without its training rows."""
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from solvers.progress import Progress
 
 # A stratum with more event times than this keeps this many, evenly spaced in rank.
 MOST_STEPS = 5000
+_LINKS_A_PASS = 8
 
 
 class Hazards(Stored):
@@ -54,13 +56,17 @@ class Hazards(Stored):
         used = x if len(path.columns) == x.shape[1] else x[:, path.columns]
         used = filled(used, path.fills) if has_missing(used) else used
 
-        def link(s: float, gamma: float) -> Floats:
-            progress.check()
-            return used @ path.at(s, gamma).values + (0 if offset is None else offset)
-
         gammas = _gammas(path)
-        links = (link(s, gamma) for gamma in gammas for s in path.lambdas)
-        found = [one.log_hazard[kept] for one in baseline_hazards(outcome, links, weights)]
+        points = [(s, gamma) for gamma in gammas for s in path.lambdas]
+
+        def links() -> Iterator[Floats]:
+            for first in range(0, len(points), _LINKS_A_PASS):
+                progress.check()
+                models = [path.at(*point).values for point in points[first : first + _LINKS_A_PASS]]
+                for eta in np.ascontiguousarray(np.hstack(models).T @ used.T):
+                    yield eta[:, None] + (0 if offset is None else offset)
+
+        found = [one.log_hazard[kept] for one in baseline_hazards(outcome, links(), weights)]
         return cls(
             strata=steps.strata[kept],
             times=steps.times[kept],

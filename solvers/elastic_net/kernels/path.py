@@ -132,11 +132,8 @@ def _follow_path(
         start_fit(design, response, local, point, step, factor, trace, state)
         state.has_ridge = request.en_alpha < 1
         # Without the factor, a lasso on correlated columns takes far more steps than the others.
-        if len(design.columns.dense) and request.en_alpha == 1:
-            state.patience = 50.0
-        else:
-            correlated = len(design.columns.dense) or len(design.gram)
-            state.patience = 4.0 if correlated and request.en_alpha > 0 else 1.0
+        correlated = len(design.columns.dense) or len(design.gram)
+        state.patience = 4.0 if correlated and request.en_alpha > 0 else 1.0
     # One exact Newton step solves a least-squares lasso, so it needs no guess to start from.
     exact = response.family == GAUSSIAN and request.en_alpha == 1 and penalty.block == 1
 

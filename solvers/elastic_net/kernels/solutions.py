@@ -62,8 +62,8 @@ def predict(
                     for i in range(high - low):
                         target[i] = sums[i] + constant + offset[i]
         for place in range(n_dense, len(columns)):
-            low, high = _stored_within(x, columns[place], start, end)
-            for i in range(low, high):
+            column = columns[place]
+            for i in range(_stored_from(x, column, start), _stored_from(x, column, end)):
                 row, value = np.uint64(x.rows[i] - origin), x.values[i]
                 for model in range(count):
                     out[model, row] += models[fit, model, place] * value
@@ -111,12 +111,15 @@ def _dense_part(
 
 
 @inner_kernel
-def _stored_within(x: Columns, column: int, start: int, end: int) -> tuple[int, int]:
-    """The range of a sparse column's stored values that lie in the rows from `start` to `end`."""
+def _stored_from(x: Columns, column: int, row: int) -> int:
+    """The place of a sparse column's first stored value in or after `row`."""
     first, last = stored_range(x, column)
-    # Counting has no branch to mispredict, unlike a search.
-    low = high = signed(first)
-    for i in range(first, last):
-        low += x.rows[i] < start
-        high += x.rows[i] < end
-    return low, high
+    low, high = signed(first), signed(last)
+    while high - low > 64:
+        middle = (low + high) // 2
+        low, high = (middle, high) if x.rows[middle] < row else (low, middle)
+    # Counting has no branch to mispredict, unlike the end of a search.
+    found = low
+    for i in range(np.uint64(low), np.uint64(high)):
+        found += x.rows[i] < row
+    return found
