@@ -91,7 +91,6 @@ class TrainingRows(Rows):
 
     def design(self, *, dense: bool = False) -> tuple[Matrix, Encoding]:
         """The design, not to be written to and NaN where a fill is due, and its encoding."""
-        fields = {name: getattr(self.columns, name) for name in DesignColumns.model_fields}
         sparse = self.is_sparse and not dense
         recipe = self.columns.model_dump(), self.kept is None or self.kept.tobytes(), sparse
         if (last := self.table.last_design) and last[0] == recipe:
@@ -104,6 +103,7 @@ class TrainingRows(Rows):
                 self.table.last_design = recipe, x
         may_fill = self.spec.missing == "impute" or self.columns.levels
         fills = _means(x, self.weights) if may_fill else None
+        fields = {name: getattr(self.columns, name) for name in DesignColumns.model_fields}
         codes = numbers_among(self.table.read_as_missing)
         return x, Encoding(**fields, missing=self.spec.missing, fills=fills, missing_codes=codes)
 

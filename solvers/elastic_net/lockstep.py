@@ -140,9 +140,8 @@ class Lockstep:
             if check_lanes(lanes, lam, left):
                 continue
             unclaimed += lanes.shift**2 / (2 * lanes.mass.clip(1e-300))
-            if (
-                (worst <= self._threshold**2) & (loss.is_exact | (unclaimed <= self._gap / 2))
-            ).all():
+            little_left = loss.is_exact or (unclaimed <= self._gap / 2).all()
+            if little_left and (worst <= self._threshold**2).all():
                 return
             if not loss.is_exact:
                 # A renewal costs several sweeps, so the next one waits for a closer solution.
