@@ -45,6 +45,7 @@ class Squares:
             kinds=folds[x.rows],
             curvature=shares,
             residual=residual,
+            previous_residual=zeros(n, LANES),
             shift=np.einsum("jl,jl->l", columns.mean, columns.beta),
         )
 

@@ -16,7 +16,7 @@ from solvers.elastic_net.kernels.lanes import (
     sweep_lanes,
 )
 from solvers.elastic_net.kernels.simd import LANES
-from solvers.elastic_net.kernels.sweeps import OVER_RELAXATION
+from solvers.elastic_net.kernels.sweeps import relaxation
 from solvers.elastic_net.lane_losses import Likelihood, Squares, TooSlow
 from solvers.elastic_net.memory import zeros
 from solvers.elastic_net.model import Family, Outcome, Problem, Settings
@@ -68,7 +68,7 @@ class Lockstep:
         scale[:] = 1.0
         self._firsts: list[Fitted] = []
         self._busy = np.empty(p, np.int64)
-        self._gap, self._threshold = np.full((2, LANES), np.inf)
+        self._gap, self._threshold = np.ones((2, LANES))
         solver = PathSolver(rows, 1)
         for lane, training in enumerate(trainings):
             first = solver.fit(target, training, lambdas[:1], progress)
@@ -80,8 +80,8 @@ class Lockstep:
             beta[first.columns[:-1], lane] = first.values[0, 0, :-1, 0]
         # The loss fills in what goes by row.
         columns = Lanes(
-            trainings[0].table.columns, np.zeros(0), zeros(0), zeros(0), zeros(LANES),
-            np.ones(LANES), beta, previous, mean, scale, scale, lasso, ridge,
+            trainings[0].table.columns, np.zeros(0), zeros(0), zeros(0), zeros(0, LANES),
+            zeros(LANES), np.ones(LANES), beta, previous, mean, scale, scale, lasso, ridge,
             zeros(0, LANES), beta.any(axis=1),
         )  # fmt: skip
         intercepts = np.array([first.intercepts.item() for first in self._firsts])
@@ -121,7 +121,8 @@ class Lockstep:
 
     def _solve(self, index: int) -> None:
         loss, lanes, lam = self._loss, self._loss.lanes, float(self._lambdas[index])
-        (best, gain), (worst, unclaimed) = gains, left = np.zeros((2, 2, LANES))
+        best, gain = gains = np.zeros((2, LANES))
+        worst, unclaimed, all_unclaimed = left = np.zeros((3, LANES))
         if index:
             last, before = self._lambdas[index - 1], self._lambdas[max(index - 2, 0)]
             near = last - lam < 3 * (before - last)
@@ -130,18 +131,26 @@ class Lockstep:
         least_gain = np.minimum(self._gap, self._threshold**2 / lanes.mass.clip(1e-12)) / 2
         for done in range(_MOST_SWEEPS):
             self._progress.update(len(self._firsts) * index / len(self._lambdas))
-            sweep_lanes(lanes, lam, OVER_RELAXATION if done and loss.is_exact else 1.0, gains)
+            reach = relaxation(done, int(np.count_nonzero(lanes.swept)), len(lanes.residual))
+            earlier_gain = gain.copy()
+            sweep_lanes(lanes, lam, reach if loss.is_exact else 1.0, gains)
             if not loss.is_exact:
                 settle_lanes(lanes, lam, _NOTABLE_SHARE * least_gain, self._busy)
             settled = (best <= 2 * least_gain) & (done + 1 >= loss.fewest_sweeps)
-            if not (settled | (gain <= least_gain)).all():
+            settled |= gain <= least_gain
+            # If gains go on shrinking at this rate, the next would be too small to matter.
+            likely = loss.is_exact & (gain**2 <= earlier_gain * self._gap / 2)
+            if not (settled | likely).all():
                 continue
             loss.renew()
             if check_lanes(lanes, lam, left):
                 continue
             unclaimed += lanes.shift**2 / (2 * lanes.mass.clip(1e-300))
-            little_left = loss.is_exact or (unclaimed <= self._gap / 2).all()
-            if little_left and (worst <= self._threshold**2).all():
+            if loss.is_exact:
+                little_left = settled | (all_unclaimed <= self._gap / 2)
+            else:
+                little_left = unclaimed <= self._gap / 2
+            if (little_left & (worst <= self._threshold**2)).all():
                 return
             if not loss.is_exact:
                 # A renewal costs several sweeps, so the next one waits for a closer solution.

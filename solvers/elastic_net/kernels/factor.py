@@ -13,18 +13,7 @@ from solvers.compiled import inner_kernel
 from solvers.elastic_net.kernels.families import apply_hessian
 from solvers.elastic_net.kernels.objective import shrinkage_curvature
 from solvers.elastic_net.kernels.products import panel_products, read_column
-from solvers.elastic_net.kernels.simd import (
-    LANES,
-    add_four,
-    add_sixteen,
-    dot_four,
-    dot_sixteen,
-    fma,
-    four_from,
-    load,
-    splat,
-    store,
-)
+from solvers.elastic_net.kernels.simd import LANES, fma, load, splat, store
 from solvers.elastic_net.kernels.structures import (
     Design,
     Factor,
@@ -33,6 +22,13 @@ from solvers.elastic_net.kernels.structures import (
     Response,
     State,
     signed,
+)
+from solvers.elastic_net.kernels.tiles import (
+    add_four,
+    add_sixteen,
+    dot_four,
+    dot_sixteen,
+    four_from,
 )
 
 # Added to each pivot, as a share of the variable's own curvature. A variable that depends on the

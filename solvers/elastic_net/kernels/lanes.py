@@ -11,7 +11,17 @@ from solvers.arrays import Bools, Floats, Ints
 from solvers.compiled import inlined_kernel, inner_kernel, lean_kernel
 from solvers.elastic_net.kernels.families import differentiate
 from solvers.elastic_net.kernels.products import stored_range
-from solvers.elastic_net.kernels.simd import LANES, clip, divide, fma, load, splat, store, total
+from solvers.elastic_net.kernels.simd import (
+    LANES,
+    clip,
+    divide,
+    fma,
+    load,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from solvers.elastic_net.kernels.structures import Columns, Local, Response, signed
 from solvers.elastic_net.kernels.sweeps import OVER_RELAXATION
 
@@ -19,6 +29,8 @@ from solvers.elastic_net.kernels.sweeps import OVER_RELAXATION
 _NEARLY = 0.85
 # As a share of a row's weight. Its linear predictor is found again by dividing by its curvature.
 _LEAST_CURVATURE = 1e-8
+# With more rows than the cache holds, they are fetched some stored values ahead.
+_CACHED_ROWS, _AHEAD = 50_000, np.uint64(48)
 
 
 class Lanes(NamedTuple):
@@ -28,6 +40,7 @@ class Lanes(NamedTuple):
     kinds: np.ndarray  # for each stored value, its row's place in `curvature`
     curvature: Floats  # 0 where a fit holds the row out
     residual: Floats  # the loss's negative slope in each row, as if the intercept stood still
+    previous_residual: Floats  # at `previous`; empty unless the curvature is constant
     shift: Floats  # minus the sum of `residual`
     mass: Floats  # the sum of the rows' curvatures
     # The rest have an entry a feature.
@@ -70,12 +83,21 @@ def _pull(lanes: Lanes, column: int, ridge: Any, shift: Any) -> Any:
     pull = _less(_times(load(lanes.mean, at), shift), _times(load(lanes.beta, at), ridge))
     # Two running sums, since one would wait on itself.
     other = splat(0.0)
+    fetches = len(residual) > _CACHED_ROWS and end + _AHEAD < len(x.rows)
     for i in range(first, end):
+        if fetches:
+            prefetch(residual, signed(x.rows[i + _AHEAD]) * LANES)
         pull, other = (
             other,
             fma(splat(x.values[i]), load(residual, signed(x.rows[i]) * LANES), pull),
         )
     return fma(pull, splat(1.0), other)
+
+
+@inner_kernel
+def _shifted(lanes: Lanes, column: int, fall: Any, shift: Any) -> Any:
+    """The shift after a column's coefficients `fall`."""
+    return _less(shift, _times(fall, _times(load(lanes.mean, column * LANES), load(lanes.mass, 0))))
 
 
 @inner_kernel
@@ -91,13 +113,19 @@ def _move(lanes: Lanes, column: int, goal: Any, shift: Any) -> Any:
         row = signed(x.rows[i]) * LANES
         value = _times(splat(x.values[i]), load(lanes.curvature, signed(lanes.kinds[i]) * LANES))
         store(residual, row, fma(value, fall, load(residual, row)))
-    return _less(shift, _times(fall, _times(load(lanes.mean, at), load(lanes.mass, 0))))
+    return _shifted(lanes, column, fall, shift)
 
 
 @lean_kernel
 def extrapolate_lanes(lanes: Lanes, ahead: float) -> None:
     """Go on by `ahead` times the last change along the path, stopping at zero."""
     shift, zero = load(lanes.shift, 0), splat(0.0)
+    # Residuals that are linear in the coefficients go on as they do, with no pass over the columns.
+    for at in range(0, lanes.previous_residual.size, LANES):
+        now = load(lanes.residual, at)
+        change = _less(now, load(lanes.previous_residual, at))
+        store(lanes.previous_residual, at, now)
+        store(lanes.residual, at, fma(change, splat(ahead), now))
     for column in range(len(lanes.swept)):
         if lanes.swept[column]:
             at = column * LANES
@@ -106,6 +134,9 @@ def extrapolate_lanes(lanes: Lanes, ahead: float) -> None:
             side = _times(beta, splat(1e300))
             low, high = clip(side, splat(-np.inf), zero), clip(side, zero, splat(np.inf))
             store(lanes.previous, at, beta)
+            if len(lanes.previous_residual):
+                store(lanes.beta, at, goal)
+                shift = _shifted(lanes, column, _less(beta, goal), shift)
             shift = _move(lanes, column, clip(goal, low, high), shift)
     store(lanes.shift, 0, shift)
 
@@ -169,12 +200,14 @@ def settle_lanes(lanes: Lanes, lam: float, notable: Floats, busy: Ints) -> None:
 
 @lean_kernel
 def check_lanes(lanes: Lanes, lam: float, left: Floats) -> bool:
-    """Have the steep columns swept, and set the two rows of `left`.
+    """Have the steep columns swept, and set the three rows of `left`.
 
-    They get the square of the largest violation, and the most that one column would gain alone.
+    They get the square of the largest violation, the most that one column would gain alone, and the
+    sum of those gains.
     Returns whether a column that should not be zero was missing from the sweeps.
     """
-    shift, worst, gain, missed = load(lanes.shift, 0), splat(0.0), splat(0.0), False
+    shift, missed = load(lanes.shift, 0), False
+    worst = best = gain = splat(0.0)
     for column in range(len(lanes.swept)):
         at = column * LANES
         lasso = _times(load(lanes.lasso, at), splat(lam))
@@ -184,12 +217,14 @@ def check_lanes(lanes: Lanes, lam: float, left: Floats) -> bool:
         excess = _less(pull, _within(fma(load(lanes.beta, at), splat(1e300), pull), lasso))
         square, curvature = _times(excess, excess), fma(ridge, splat(1.0), load(lanes.variance, at))
         worst = clip(divide(square, load(lanes.scale, at)), worst, splat(np.inf))
-        gain = clip(_times(divide(square, curvature), splat(0.5)), gain, splat(np.inf))
+        own = _times(divide(square, curvature), splat(0.5))
+        best, gain = clip(own, best, splat(np.inf)), fma(own, splat(1.0), gain)
         if not lanes.swept[column]:
             missed |= _any(excess)
             lanes.swept[column] = _any(_less(pull, _within(pull, _times(lasso, splat(_NEARLY)))))
     store(left, 0, worst)
-    store(left, LANES, gain)
+    store(left, LANES, best)
+    store(left, 2 * LANES, gain)
     return missed
 
 

@@ -9,9 +9,6 @@ from solvers.compiled import inner_kernel
 from solvers.elastic_net.kernels.simd import (
     LANES,
     add_byte_pairs,
-    add_four,
-    dot_four,
-    dot_sixteen,
     fill,
     fma,
     load,
@@ -20,6 +17,7 @@ from solvers.elastic_net.kernels.simd import (
     sum_of,
 )
 from solvers.elastic_net.kernels.structures import Coarse, Columns, Indices, signed
+from solvers.elastic_net.kernels.tiles import add_four, dot_four, dot_sixteen
 
 # A stored value of a sparse column costs about as much as this many dense ones.
 SPARSE_COST = 8

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
 from solvers.arrays import Floats
 from solvers.compiled import inner_kernel
 
 LANES = 8
-
+# The doubles in a register. numba keeps compiled code apart by the same features.
+REGISTER = LANES if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 4
 
 _INT32 = ir.IntType(32)
 
@@ -34,6 +36,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _DOUBLES = Vector(ir.VectorType(ir.DoubleType(), LANES))
+_REGISTER = Vector(ir.VectorType(ir.DoubleType(), REGISTER))
 _INTEGERS = Vector(ir.VectorType(_INT32, 2 * LANES))
 
 
@@ -47,14 +50,31 @@ def _select(builder: Any, vector: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(lanes))(list(lanes)))
 
 
+def _loading(kind: Vector, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], kind.layout.count)
+        return builder.load(address, align=8)
+
+    return kind(array, types.intp), generate
+
+
+def _splatting(kind: Vector, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(kind.layout(ir.Undefined), args[0], _INT32(0))
+        return _select(builder, first, [0] * kind.layout.count)
+
+    return kind(value), generate
+
+
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     """Eight doubles from flat position `at`."""
+    return _loading(_DOUBLES, array)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, args[0], args[1], LANES), align=8)
 
-    return _DOUBLES(array, types.intp), generate
+@intrinsic
+def load_register(_: Any, array: Any, at: Any) -> Any:
+    return _loading(_REGISTER, array)
 
 
 @intrinsic
@@ -73,13 +93,26 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """A double, or a 32-bit integer, in every lane."""
-    kind = {types.float64: _DOUBLES, types.int32: _INTEGERS}[value]
+    return _splatting({types.float64: _DOUBLES, types.int32: _INTEGERS}[value], value)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(kind.layout(ir.Undefined), args[0], _INT32(0))
-        return _select(builder, first, [0] * kind.layout.count)
 
-    return kind(value), generate
+@intrinsic
+def splat_register(_: Any, value: Any) -> Any:
+    return _splatting(_REGISTER, value)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring flat position `at` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], 1)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, to_keep, data = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(fetch, [address, to_read, to_keep, data])
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic
@@ -129,87 +162,16 @@ def clip(_: Any, vector: Any, low: Any, high: Any) -> Any:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    """The sum of eight doubles."""
+    """The sum of a vector's doubles."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         double = ir.DoubleType()
         kind = ir.FunctionType(double, [double, args[0].type])
-        add = cgutils.get_or_insert_function(builder.module, kind, "llvm.vector.reduce.fadd.v8f64")
+        name = f"llvm.vector.reduce.fadd.v{args[0].type.count}f64"
+        add = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(add, [double(0.0), args[0]], fastmath=("reassoc", "nsz"))
 
     return types.float64(vector), generate
-
-
-@inner_kernel
-def four_from(first: int) -> Any:
-    return np.int64(first), first + 1, first + 2, first + 3
-
-
-@inner_kernel
-def _load_four(matrix: Floats, rows: Any, at: int) -> Any:
-    width = matrix.shape[1]
-    return (
-        load(matrix, rows[0] * width + at),
-        load(matrix, rows[1] * width + at),
-        load(matrix, rows[2] * width + at),
-        load(matrix, rows[3] * width + at),
-    )
-
-
-@inner_kernel
-def _accumulate(z: Any, four: Any, sums: Any) -> Any:
-    a, b, c, d = sums
-    return fma(z, four[0], a), fma(z, four[1], b), fma(z, four[2], c), fma(z, four[3], d)
-
-
-@inner_kernel
-def _totals(sums: Any) -> Any:
-    return total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3])
-
-
-@inner_kernel
-def _combine(four: Any, times: Any, z: Any) -> Any:
-    z = fma(four[1], splat(times[1]), fma(four[0], splat(times[0]), z))
-    return fma(four[3], splat(times[3]), fma(four[2], splat(times[2]), z))
-
-
-@inner_kernel
-def dot_four(matrix: Floats, rows: Any, vector: Floats, length: int) -> Any:
-    """The products of four `rows` of `matrix` with `vector`."""
-    sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
-    for i in range(0, length, LANES):
-        sums = _accumulate(load(vector, i), _load_four(matrix, rows, i), sums)
-    return _totals(sums)
-
-
-@inner_kernel
-def dot_sixteen(matrix: Floats, rows: Any, panel: Floats, length: int) -> Any:
-    """For each of four `rows` of `matrix`, its products with the four rows of `panel`."""
-    a = b = c = d = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
-    for i in range(0, length, LANES):
-        own, others = _load_four(matrix, rows, i), _load_four(panel, four_from(0), i)
-        a, b = _accumulate(own[0], others, a), _accumulate(own[1], others, b)
-        c, d = _accumulate(own[2], others, c), _accumulate(own[3], others, d)
-    return _totals(a), _totals(b), _totals(c), _totals(d)
-
-
-@inner_kernel
-def add_sixteen(
-    matrix: Floats, rows: Any, times: Any, panel: Floats, first: int, length: int
-) -> None:
-    """Add `times[r][q]` of each of four `rows` of `matrix`, from `first` on, to `panel[q]`."""
-    (a, b, c, d), width = times, panel.shape[1]
-    for i in range(0, length, LANES):
-        own, sums = _load_four(matrix, rows, first + i), _load_four(panel, four_from(0), i)
-        for q in range(4):
-            store(panel, q * width + i, _combine(own, (a[q], b[q], c[q], d[q]), sums[q]))
-
-
-@inner_kernel
-def add_four(matrix: Floats, rows: Any, times: Any, vector: Floats, length: int) -> None:
-    """Add multiples of four `rows` of `matrix` to `vector`."""
-    for i in range(0, length, LANES):
-        store(vector, i, _combine(_load_four(matrix, rows, i), times, load(vector, i)))
 
 
 @inner_kernel

@@ -7,8 +7,9 @@ import numpy as np
 from solvers.arrays import Floats, Ints
 from solvers.compiled import inner_kernel, lean_kernel
 from solvers.elastic_net.kernels.products import stored_range
-from solvers.elastic_net.kernels.simd import LANES, add_sixteen, fill
+from solvers.elastic_net.kernels.simd import LANES, fill
 from solvers.elastic_net.kernels.structures import Columns, Indices, signed
+from solvers.elastic_net.kernels.tiles import add_sixteen
 
 # Rows predicted at a time, so that their columns stay in the cache from model to model.
 TILE = 256

@@ -6,7 +6,7 @@ Columns that seldom share a row are nearly orthogonal, so a few sweeps do what t
 import numpy as np
 
 from solvers.arrays import Floats
-from solvers.compiled import inner_kernel
+from solvers.compiled import inner_kernel, lean_kernel
 from solvers.elastic_net.kernels.products import stored_range
 from solvers.elastic_net.kernels.simd import sum_of
 from solvers.elastic_net.kernels.structures import (
@@ -26,6 +26,17 @@ MOST_SWEEPS = 20
 FEWEST_SWEEPS = 10
 OVER_RELAXATION = 1.4
 _ONE = np.uint64(1)
+
+
+@lean_kernel
+def relaxation(done: int, n_columns: int, n_rows: int) -> float:
+    """How far past its own minimum each column goes, in the sweep after `done` of them.
+
+    Unrelated columns do best at about 1 + columns / rows. Those that take many sweeps are related.
+    """
+    if done > 4:
+        return OVER_RELAXATION
+    return min(1 + 1.5 * n_columns / n_rows, OVER_RELAXATION) if done else 1.0
 
 
 @inner_kernel
@@ -59,6 +70,7 @@ def sweep(
 
     for done in range(-1 if state.predicting else 0, MOST_SWEEPS):
         best = gain = 0.0
+        reach = relaxation(done, state.size, len(curvature))
         for at in range(state.size):
             v = point.members[at]
             first, end = stored_range(x, signed(v))
@@ -67,7 +79,7 @@ def sweep(
                 goal = beta + step.drift[at]
                 goal = goal if goal * beta > 0 else 0.0
             else:
-                stride = (OVER_RELAXATION if done else 1.0) / step.diagonal[at]
+                stride = reach / step.diagonal[at]
                 slope = state.lam * penalty.ridge[v] * beta - shift * overlap - mean * residual_sum
                 goal = beta - stride * (slope + _product(x, first, end, pairs))
                 goal = np.copysign(max(abs(goal) - stride * state.lam * penalty.lasso[v], 0), goal)
