@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from solvers.gbev.dependence import Sweep, partial_dependence
 from solvers.gbev.fitting import Boosted, CvCurve, Data, fit_gbev
 from solvers.gbev.measurements import Measurements
 from solvers.gbev.model import Model
@@ -29,3 +30,4 @@ def warm_up() -> None:
     settings = choose_settings("L2", data.y, 2, nboost=1)
     model = fit_gbev(data, np.full((1, 1), 0.01), settings).model
     model.predict_observed(data.measured, data.exact)
+    partial_dependence(model, x, [Sweep(np.array([0]), x[:, :1])])

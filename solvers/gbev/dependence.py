@@ -7,12 +7,15 @@ import numpy as np
 from scipy.sparse import csc_array, hstack
 
 from solvers.arrays import Floats, Ints, Matrix, as_dense
+from solvers.gbev.evaluating import add_leaf_steps
 from solvers.gbev.fitting import Data
 from solvers.gbev.model import ALL_TREES, Model
 from solvers.gbev.posterior import random_shifts, sobol_points
 from solvers.progress import SILENT, Progress
+from solvers.threads import parallel_map
 
 _BACKGROUND_ROWS = 512
+_ROWS_A_TASK = 128
 
 
 @dataclass(frozen=True)
@@ -44,20 +47,28 @@ def partial_dependence(
     trees: slice = ALL_TREES,
     progress: Progress = SILENT,
 ) -> Floats:
-    """An axis for each sweep: the mean or probability, averaged over the `background` rows."""
-    shape = tuple(len(sweep.settings) for sweep in sweeps)
-    places = np.indices(shape).reshape(len(shape), -1)
-    columns = np.concatenate([sweep.columns for sweep in sweeps])
-    settings = np.hstack([sweep.settings[at] for sweep, at in zip(sweeps, places, strict=True)])
-    _, lines, swept = np.intersect1d(model.used, columns, return_indices=True)
+    """An axis for each of one or two sweeps: the mean response over the `background` rows."""
+    shape = [len(sweep.settings) for sweep in sweeps]
+    grid_points = np.full((len(model.used), sum(shape) + (len(sweeps) == 1)), np.nan)
+    is_swept, start = np.zeros(len(model.used), bool), 0
+    for sweep, count in zip(sweeps, shape, strict=True):
+        _, lines, own = np.intersect1d(model.used, sweep.columns, return_indices=True)
+        grid_points[lines, start : start + count] = sweep.settings[:, own].T
+        is_swept[lines], start = True, start + count
     # A surface has many more points than a curve, so it makes do with fewer rows.
     rows = as_dense(background[:, model.used])
-    rows = rows[:1] if len(lines) == len(model.used) else rows[:: len(sweeps)]
-    others = rows.T[:, None, :]
+    rows = rows[:1] if is_swept.all() else rows[:: len(sweeps)]
+    feature, cut = model.trees.feature[trees], model.trees.cut[trees].copy()
+    line = np.where(feature < 0, -1, model.used.searchsorted(feature))
+    leaves = model.trees.value[trees, feature.shape[1] :].copy()
 
-    def points_of(cells: slice) -> Floats:
-        x = np.repeat(others, len(settings[cells]), axis=1)
-        x[lines] = settings[cells, swept].T[:, :, None]
-        return x
+    def total(first: int) -> Floats:
+        progress.check()
+        others = np.where(is_swept, np.nan, rows[first : first + _ROWS_A_TASK]).T
+        steps = np.zeros((shape[0], grid_points.shape[1] - shape[0], others.shape[1]))
+        points = np.ascontiguousarray(np.hstack([grid_points, others]))
+        add_leaf_steps(points, line, cut, leaves, steps)
+        return model.response(steps.cumsum(axis=0).cumsum(axis=1), trees).sum(axis=2)
 
-    return model.mean_over(len(settings), len(rows), points_of, trees, progress).reshape(shape)
+    totals = parallel_map(total, range(0, len(rows), _ROWS_A_TASK))
+    return np.sum(totals, axis=0).reshape(shape) / len(rows)

@@ -73,3 +73,44 @@ def sum_trees(x: Floats, line: Ints, feature: Ints, cut: Floats, leaves: Floats)
                 block[j, i] = x[j, start + i]
         apply_trees(block, line, feature, cut, leaves, False, at, part)
     return out
+
+
+@exact_kernel
+def add_leaf_steps(points: Floats, line: Ints, cut: Floats, leaves: Floats, steps: Floats) -> None:
+    """Add the trees' steps over a grid. Running sums along its two axes give the trees' values.
+
+    `steps` goes by the first axis, the second axis and the row, and `points` has a column for each
+    of these in turn. A point is NaN in the lines that it does not set, so it takes both branches.
+    A leaf is then a box, and only its corners are touched. `line` is -1 where a node has no split.
+    """
+    (n_first, n_second, n_rows), n_splits = steps.shape, line.shape[1]
+    reach = np.ones((2 * n_splits + 1, points.shape[1]))
+    is_live = np.ones(len(reach), np.bool_)
+    edges, signs = np.empty(n_second, np.int64), np.empty(n_second)
+    for t in range(len(line)):
+        for node in range(len(reach)):
+            splits = is_live[node] and node < n_splits and line[t, node] >= 0
+            if node < n_splits:
+                is_live[2 * node + 1] = is_live[2 * node + 2] = splits
+            if splits:
+                x, edge = points[line[t, node]], cut[t, node]
+                here, left, right = reach[node], reach[2 * node + 1], reach[2 * node + 2]
+                for i in range(len(x)):
+                    left[i] = here[i] * (not x[i] > edge)
+                    right[i] = here[i] * (not x[i] <= edge)
+            elif is_live[node]:
+                leaf, here = node, reach[node]
+                while leaf < n_splits:
+                    leaf = 2 * leaf + 1
+                n_edges, before = 0, 0.0
+                for j in range(n_second):
+                    edges[n_edges], signs[n_edges] = j, here[n_first + j] - before
+                    n_edges, before = n_edges + (signs[n_edges] != 0), here[n_first + j]
+                inside, before = here[n_first + n_second :], 0.0
+                for i in range(n_first):
+                    for at in range(n_edges if here[i] != before else 0):
+                        height = leaves[t, leaf - n_splits] * (here[i] - before) * signs[at]
+                        corner = steps[i, edges[at]]
+                        for row in range(n_rows):
+                            corner[row] += height * inside[row]
+                    before = here[i]

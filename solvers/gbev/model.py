@@ -12,7 +12,6 @@ from solvers.gbev.evaluating import sum_trees
 from solvers.gbev.measurements import Measurements
 from solvers.gbev.posterior import POINT_BITS, Conditioner, Mixture, Posterior
 from solvers.imputation import filled, has_missing
-from solvers.progress import SILENT, Progress
 from solvers.threads import parallel_map
 
 ALL_TREES = slice(None)
@@ -129,49 +128,35 @@ class Model:
         noisy = self.used[self.used < d]
         others = by_rows(self.filled(exact, self.used[len(noisy) :] - d))
 
-        def points_of(rows: slice) -> Floats:
+        summed = self._summer(*trees.indices(len(self.trees))[:2])
+        n_points = min(_MOST_POINTS_A_TASK, _MOST_VALUES_A_TASK // len(self.used))
+        step, out = max(1, n_points // n_draws), np.empty(exact.shape[0])
+
+        def run(start: int) -> None:
+            rows = slice(start, start + step)
             draws = draws_of(rows)
             x = np.empty((len(self.used), *draws.shape[1:]))
             x[: len(noisy)] = draws[noisy]
             x[len(noisy) :] = as_dense(others[rows]).T[:, :, None]
-            return x
+            response = self.response(summed(x.reshape(len(x), -1)), trees)
+            out[rows] = response.reshape(-1, n_draws).sum(axis=1) / n_draws
 
-        return self.mean_over(exact.shape[0], n_draws, points_of, trees)
+        parallel_map(run, range(0, len(out), step))
+        return out
+
+    def response(self, sums: Floats, trees: slice) -> Floats:
+        """The mean or probability, from the `sums` of those trees.
+
+        The intercept goes with the first tree, so that sums over ranges of trees add up.
+        """
+        link = sums + (0.0 if trees.start else self.intercept)
+        return expit(link) if self.logistic else link
 
     def importance(self, trees: slice = ALL_TREES) -> Floats:
         """How far each column's splits lowered the training loss."""
         feature, gain = self.trees.feature[trees], self.trees.gain[trees]
         split = feature >= 0
         return np.bincount(feature[split], gain[split], self.n_columns).astype(float)
-
-    def mean_over(
-        self,
-        count: int,
-        points_each: int,
-        points_of: Callable[[slice], Floats],
-        trees: slice,
-        progress: Progress = SILENT,
-    ) -> Floats:
-        """For each of `count` items, the mean response over its points.
-
-        `points_of` gives the `used` columns by some items by their points. The intercept goes with
-        the first tree, so that sums over ranges of trees add up.
-        """
-        summed = self._summer(*trees.indices(len(self.trees))[:2])
-        intercept = 0.0 if trees.start else self.intercept
-        n_points = min(_MOST_POINTS_A_TASK, _MOST_VALUES_A_TASK // len(self.used))
-        step, out = max(1, n_points // points_each), np.empty(count)
-
-        def run(start: int) -> None:
-            progress.check()
-            items = slice(start, start + step)
-            x = np.ascontiguousarray(points_of(items)).reshape(len(self.used), -1)
-            total = summed(x) + intercept
-            response = expit(total) if self.logistic else total
-            out[items] = response.reshape(-1, points_each).sum(axis=1) / points_each
-
-        parallel_map(run, range(0, count, step))
-        return out
 
     @cached_property
     def used(self) -> Ints:

@@ -115,14 +115,23 @@ def test_steps_without_a_ridge_stay_probabilities():
     assert np.isfinite(result.loss).all()
 
 
-def test_partial_dependence_averages_predictions():
+@pytest.mark.parametrize("method", ["L2", "logLike"])
+@pytest.mark.parametrize(("depth", "trees"), [(2, slice(None)), (4, slice(30, 70)), (7, slice(50))])
+@pytest.mark.parametrize("swept", [[[1]], [[0, 2]], [[2], [0]], [[1], [0, 2]]])
+def test_partial_dependence_averages_predictions(method, depth, trees, swept):
     data = data_of(binary_example(n_rows=300), 2)
-    model = fitted(data, "logLike").model
-    background, grid = sample_background(model, data, 0), np.array([[-1.0], [0.5]])
-    curve = partial_dependence(model, background, [Sweep(np.array([1]), grid)])
-    for value, answer in zip(grid, curve, strict=True):
-        background[:, 1] = value
-        assert model.predict_true(*np.hsplit(background, [2])).mean() == pytest.approx(answer)
+    model, rng = fitted(data, method, depth=depth).model, np.random.default_rng(depth)
+    background = sample_background(model, data, 0)
+    sweeps = [Sweep(np.array(own), rng.normal(size=(4 + len(own), len(own)))) for own in swept]
+    first = sweeps[0]
+    first.settings[0, 0] = model.trees.cut[model.trees.feature == first.columns[0]][0]
+    answers = partial_dependence(model, background, sweeps, trees)
+    rows = background[:: len(sweeps)]
+    for cell in np.ndindex(*(len(sweep.settings) for sweep in sweeps)):
+        for sweep, at in zip(sweeps, cell, strict=True):
+            rows[:, sweep.columns] = sweep.settings[at]
+        expected = model.predict_true(*np.hsplit(rows, [2]), trees).mean()
+        assert answers[cell] == pytest.approx(expected, abs=1e-12)
 
 
 def test_a_fit_can_be_stopped():
