@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from solvers.arrays import Floats, Ints, Matrix
-from solvers.elastic_net.kernels.layout import add_row_products, coarsen, gather
+from solvers.elastic_net.kernels.layout import FINER, add_row_products, coarsen, gather
 from solvers.elastic_net.kernels.products import COARSE_BLOCK, SPARSE_COST
 from solvers.elastic_net.kernels.structures import Coarse, Columns, Indices
 from solvers.elastic_net.memory import padded, zeros
@@ -21,6 +21,8 @@ from solvers.threads import parallel_map
 
 NO_COARSE = Coarse(np.zeros((0, 0, 0, 0), np.int8), np.zeros(0), np.zeros(0))
 _CHUNK_VALUES = 500_000
+# With fewer features or rows, steps are few or find their columns in the cache: no rounded copy.
+_FEWEST_TO_ROUND = 1500
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def lay_out(
     bounds: Ints,
     groups: Ints,
     n_intercepts: int,
-    least_squares: bool,
+    grams_fit: bool,
 ) -> Table:
     """Copy `x` with its gaps filled and its rows in `order`, which `weights` and `groups` have."""
     n, p = x.shape
@@ -95,6 +97,7 @@ def lay_out(
         moments[:, :, p : p + n_intercepts] = sums.reshape(n_intercepts, -1).T[:, None]
 
     parts, coarse = [], NO_COARSE
+    rounded, unit = np.zeros((0, 0), np.int16), np.zeros(0)
     if not isinstance(x, np.ndarray | Computed):
         dense = np.zeros((0, len(weights)))
         features = sparse.csc_array(x if fills is None else filled(x, fills), dtype=float)
@@ -115,12 +118,16 @@ def lay_out(
         if len(dense) > p:
             dense[p + groups, np.arange(n)] = 1.0
         screened = (
-            p >= COARSE_BLOCK and n * p > 100_000 and n < 1e6 and (p > 2 * n or not least_squares)
+            p >= COARSE_BLOCK and n * p > 100_000 and n < 1e6 and (p > 2 * n or not grams_fit)
         )
         source = x if isinstance(x, Computed) else _filled_columns(x, fills)
+        if screened and min(n, p) >= _FEWEST_TO_ROUND:
+            rounded = zeros(*dense.shape, dtype=np.int16)
+            rounded[p:] = dense[p:]
         centre, coarse = _copy_dense(
-            source, order, sample, weights, bounds, dense, moments, screened
+            source, order, sample, weights, bounds, dense, rounded, moments, screened
         )
+        unit = np.append(coarse.unit / FINER, np.ones(len(dense) - p))
     if n_intercepts and len(dense) <= p:
         parts.append(sparse.csc_array((np.ones(n), (np.arange(n), groups)), (n, n_intercepts)))
 
@@ -135,12 +142,14 @@ def lay_out(
         )
     if not parts:
         empty = np.zeros(0)
-        columns = Columns(dense, empty, np.zeros(0, np.uint32), np.zeros(1, np.int64), empty)
+        columns = Columns(
+            dense, rounded, unit, empty, np.zeros(0, np.uint32), np.zeros(1, np.int64), empty
+        )
         return Table(columns, None, coarse, centre, moments)
     compressed = sparse.hstack(parts, format="csc")
     rows = compressed.indices.astype(np.int32, copy=False).view(np.uint32)
     starts = compressed.indptr.astype(np.int64)
-    columns = Columns(dense, compressed.data, rows, starts, np.zeros(0))
+    columns = Columns(dense, rounded, unit, compressed.data, rows, starts, np.zeros(0))
     return Table(columns, compressed, coarse, centre, moments)
 
 
@@ -163,10 +172,11 @@ def _copy_dense(
     weights: Floats,
     bounds: Ints,
     dense: Floats,
+    rounded: np.ndarray,
     moments: Floats,
     screened: bool,
 ) -> tuple[Floats, Coarse]:
-    """Fill in `dense` and `moments`. Gives the centres, and a coarse copy if it is `screened`."""
+    """Fill in `dense`, `rounded` and `moments`. Gives the centres, and a coarse copy if asked."""
     n, p = x.shape
     coarse, chunk = NO_COARSE, max(_CHUNK_VALUES // n, 1)
     step = chunk
@@ -185,7 +195,7 @@ def _copy_dense(
             centre[span] = _typical(source.T[sample])
             gather(source, indices, centre[span], weights, bounds, dense[span], moments, first)
         if coarse is not NO_COARSE:
-            coarsen(dense, start, stop, coarse)
+            coarsen(dense, start, stop, coarse, rounded)
 
     parallel_map(copy, range(0, p, step))
     return centre, coarse

@@ -78,4 +78,4 @@ def peak_bytes(
     grams = min(8 * (nfolds + 1) * n_columns**2, CACHE_BYTES + design // 2)
     threads = min(thread_count(), nfolds + 1)
     fold_paths = min(nfolds * path, MOST_FOLD_BYTES)
-    return int(2.2 * design) + grams + path + fold_paths + threads * workspace
+    return int(2.4 * design) + grams + path + fold_paths + threads * workspace

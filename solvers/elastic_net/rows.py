@@ -73,13 +73,14 @@ class Rows:
 
         self._x = x
         incomplete = not isinstance(x, Computed) and has_missing(x)
-        self._table = None if incomplete else self._lay_out(None)
         self.width = padded(self.n_features + self.n_intercepts)
-        progress.check()
         stored = x.size  # of a sparse matrix, its stored values
         budget = (CACHE_BYTES + 4 * stored) // (8 * (1 + len(self.folds)))
+        self._grams_fit = settings.least_squares and self.width**2 <= budget
+        self._table = None if incomplete else self._lay_out(None)
+        progress.check()
         self._grams = None
-        if self._table is not None and settings.least_squares and self.width**2 <= budget:
+        if self._table is not None and self._grams_fit:
             self._grams = self._uncentred_grams(self._table, progress)
 
         # Which fits go together depends on the data alone, so results do not depend on threads.
@@ -155,7 +156,7 @@ class Rows:
             self.bounds,
             self.groups,
             self.n_intercepts,
-            self.settings.least_squares,
+            self._grams_fit,
         )
 
     def _uncentred_grams(self, table: Table, progress: Progress) -> Floats | None:

@@ -7,6 +7,9 @@ from solvers.compiled import lean_kernel
 from solvers.elastic_net.kernels.products import COARSE_BLOCK, coarse_scale
 from solvers.elastic_net.kernels.structures import Coarse, Indices
 
+# How many units of a rounded column make one of a coarse column.
+FINER = 256
+
 
 @lean_kernel
 def gather(
@@ -36,8 +39,8 @@ def gather(
 
 
 @lean_kernel
-def coarsen(dense: Floats, first: int, end: int, coarse: Coarse) -> None:
-    """Round the columns from `first` to `end` to bytes."""
+def coarsen(dense: Floats, first: int, end: int, coarse: Coarse, rounded: np.ndarray) -> None:
+    """Round columns `first` to `end` to bytes and, unless `rounded` is empty, to shorts."""
     for j in range(first, end):
         column, codes = dense[j], coarse.codes[j // COARSE_BLOCK]
         top = np.int64(0)  # the bits of positive numbers sort as they do, and vectorise
@@ -50,6 +53,8 @@ def coarsen(dense: Floats, first: int, end: int, coarse: Coarse) -> None:
             size += column[i] ** 2
         for i in range(len(column)):
             codes[i >> 1, j % COARSE_BLOCK, i & 1] = np.int8(np.rint(column[i] / unit))
+        for i in range(len(column) if len(rounded) else 0):
+            rounded[j, i] = np.int16(np.rint(column[i] / unit * FINER))
         coarse.unit[j] = unit
         # The second term covers the rounding of the other factor.
         rounding = 0.5 * np.sqrt(len(column)) / coarse_scale(len(column))

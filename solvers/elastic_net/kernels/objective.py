@@ -4,8 +4,9 @@ import numpy as np
 
 from solvers.arrays import Floats
 from solvers.compiled import inner_kernel
+from solvers.elastic_net.kernels.blocks import add_shared_columns, shared_products
 from solvers.elastic_net.kernels.families import differentiate
-from solvers.elastic_net.kernels.products import add_columns, add_rows, column_products
+from solvers.elastic_net.kernels.products import add_columns, add_gram_rows, column_products
 from solvers.elastic_net.kernels.simd import copy, dot
 from solvers.elastic_net.kernels.structures import Design, Local, Penalty, Point, Response, State
 
@@ -20,7 +21,12 @@ def update_loss(
     """Set the loss. With a Gram matrix the whole gradient comes with it."""
     width = len(design.norm)
     cost, loss = 0.0, state.loss_at_zero
-    for k in range(len(local.eta)):
+    shared = _pick_shared(design, point, state)
+    if shared:
+        copy(response.offset, local.eta)
+        add_shared_columns(design.columns, point.picked, shared, point.beta, local.eta)
+        cost = 2.0 * shared * local.eta.size
+    for k in range(0 if shared else len(local.eta)):
         first, count = k * width, 0
         beta = point.beta[first : first + width]
         for at in range(state.size):
@@ -31,12 +37,13 @@ def update_loss(
             gradient = point.gradient[first : first + width]
             at_zero = point.gradient_at_zero[first : first + width]
             copy(at_zero, gradient)
-            add_rows(design.gram, point.picked, count, beta, gradient)
+            cost += add_gram_rows(design.gram, point.picked, count, beta, gradient)
             loss += 0.5 * (dot(beta, gradient, width) + dot(beta, at_zero, width))
-            cost += count * width
         else:
             copy(response.offset[k], local.eta[k])
-            cost += 2 * add_columns(design.columns, point.picked, count, beta, local.eta[k])
+            cost += 2 * add_columns(
+                design.columns, point.picked, count, beta, local.eta[k], state.rounded
+            )
     if not len(design.gram):
         loss = differentiate(response, design.weights, local)
         cost += ROW_COST * local.eta.size
@@ -53,16 +60,30 @@ def update_gradient(
     """Set the members' gradient, after `update_loss`."""
     if len(design.gram):
         return
-    width = len(design.norm)
-    for k in range(len(local.eta)):
+    width, shared = len(design.norm), _pick_shared(design, point, state)
+    if shared:
+        shared_products(design.columns, point.picked, shared, local.residual, point.gradient)
+    for k in range(0 if shared else len(local.eta)):
         first, count = k * width, 0
         for at in range(state.size):
             variable = point.members[at]
             point.picked[count] = variable - first
             count += (first <= variable) & (variable < first + width)
         gradient = point.gradient[first : first + width]
-        column_products(design.columns, point.picked, count, local.residual[k], gradient)
+        column_products(
+            design.columns, point.picked, count, local.residual[k], gradient, state.rounded
+        )
     _shrink_intercepts(design, response, point.beta, point.gradient)
+
+
+@inner_kernel
+def _pick_shared(design: Design, point: Point, state: State) -> int:
+    """Pick the members' columns, if all classes share them and they are dense."""
+    if state.block == 1 or state.rounded or len(design.gram) or len(design.columns.values):
+        return 0
+    for at in range(state.size // state.block):
+        point.picked[at] = point.members[at * state.block]
+    return state.size // state.block
 
 
 @inner_kernel

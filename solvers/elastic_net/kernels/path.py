@@ -5,6 +5,7 @@ import numpy as np
 from solvers.compiled import inner_kernel, lean_kernel
 from solvers.elastic_net.kernels.descent import minimise
 from solvers.elastic_net.kernels.families import GAUSSIAN
+from solvers.elastic_net.kernels.objective import update_gradient, update_loss
 from solvers.elastic_net.kernels.screening import (
     admit_violators,
     forecast_working_set,
@@ -42,6 +43,8 @@ from solvers.elastic_net.kernels.structures import (
 # A path that falls faster than this gets unrecorded solutions on the way, so that few variables
 # enter at once.
 STEEPEST_FALL = 0.5
+# A step that reads more matrix entries than this waits for main memory.
+_UNCACHED_PASS = 3e6
 
 
 @lean_kernel
@@ -72,7 +75,7 @@ def follow_paths(
         if state.stage == START and fit:
             traces.starts[fit, 0] = traces.starts[fit - 1, states[fit - 1].index]
         design = Design(
-            Columns(x.dense, x.values, x.rows, x.starts, x.mean[fit]),
+            Columns(x.dense, x.rounded, x.unit, x.values, x.rows, x.starts, x.mean[fit]),
             designs.weights[fit],
             designs.norm[fit],
             designs.sums[fit],
@@ -130,7 +133,7 @@ def _follow_path(
     if state.stage == START:
         set_penalty(design, response, request, penalty)
         start_fit(design, response, local, point, step, factor, trace, state)
-        state.has_ridge = request.en_alpha < 1
+        state.has_ridge, state.block = request.en_alpha < 1, penalty.block
         # Without the factor, a lasso on correlated columns takes far more steps than the others.
         correlated = len(design.columns.dense) or len(design.gram)
         state.patience = 4.0 if correlated and request.en_alpha > 0 else 1.0
@@ -141,6 +144,7 @@ def _follow_path(
         if trace.starts[state.index] + len(point.beta) > len(trace.values):
             return False
         if not state.solving:
+            state.rounded = state.stage == PENALISED and _rounding_pays(design, state)
             state.steps, state.idle_steps, state.n_pairs, state.checked_at = 0, 0, 0, -1
             state.solving, state.moved, state.least_violation = True, False, np.inf
             state.n_diagonal = 0
@@ -170,6 +174,11 @@ def _follow_path(
             state,
         ):
             return False
+        if state.rounded:
+            state.rounded, state.moved, state.least_violation = False, False, np.inf
+            update_loss(design, response, local, point, state)
+            update_gradient(design, response, local, point, state)
+            continue
 
         if state.stage == PENALISED and state.steps != state.checked_at:
             state.checked_at = state.steps
@@ -192,6 +201,12 @@ def _follow_path(
                 _record(len(design.norm), point, trace, deviance, state)
                 _advance(response.family == GAUSSIAN, request, trace, state)
     return True
+
+
+@inner_kernel
+def _rounding_pays(design: Design, state: State) -> bool:
+    """Whether to approach the next solution on the rounded columns, judging by the last one."""
+    return len(design.columns.rounded) > 0 and state.steps > 3 and state.pass_cost > _UNCACHED_PASS
 
 
 @inner_kernel

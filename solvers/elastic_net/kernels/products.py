@@ -15,17 +15,26 @@ from solvers.elastic_net.kernels.simd import (
     splat,
     store,
     sum_of,
+    total,
 )
 from solvers.elastic_net.kernels.structures import Coarse, Columns, Indices, signed
-from solvers.elastic_net.kernels.tiles import add_four, dot_four, dot_sixteen
+from solvers.elastic_net.kernels.tiles import (
+    add_and_dot_four,
+    add_four,
+    dot_four,
+    dot_sixteen,
+    four_from,
+)
 
 # A stored value of a sparse column costs about as much as this many dense ones.
 SPARSE_COST = 8
 COARSE_BLOCK = 64
+_WIDEST_CACHED_GRAM = 256
+_ONE = np.uint64(1)
 
 
 @inner_kernel
-def _four(picked: Indices, at: int, count: int) -> Any:
+def four_of(picked: Indices, at: int, count: int) -> Any:
     """Four entries from `at`, repeating the last one at the end of the list."""
     last = count - 1
     return (
@@ -44,21 +53,54 @@ def stored_range(x: Columns, column: int) -> Any:
 
 
 @inner_kernel
-def add_rows(matrix: Floats, picked: Indices, count: int, times: Floats, out: Floats) -> None:
-    """Add each picked row of `matrix`, multiplied by its entry in `times`, to `out`."""
-    for at in range(0, count, 4):
-        rows = _four(picked, at, count)
-        multiples = (
-            times[rows[0]],
-            times[rows[1]] * (at + 1 < count),
-            times[rows[2]] * (at + 2 < count),
-            times[rows[3]] * (at + 3 < count),
-        )
-        add_four(matrix, rows, multiples, out, matrix.shape[1])
+def sparse_product(x: Columns, first: np.uint64, end: np.uint64, z: Floats) -> float:
+    """Two running sums, since one would wait on itself and a vector gather is slower still."""
+    even, odd, i, last = 0.0, 0.0, first, end - _ONE
+    if first == end:
+        return 0.0
+    while i < last:
+        even += x.values[i] * z[x.rows[i]]
+        odd += x.values[i + _ONE] * z[x.rows[i + _ONE]]
+        i += _ONE + _ONE
+    return even + odd + (i == last) * x.values[last] * z[x.rows[last]]
 
 
 @inner_kernel
-def add_columns(x: Columns, picked: Indices, count: int, beta: Floats, out: Floats) -> float:
+def _add_rows(
+    matrix: np.ndarray, unit: Floats, picked: Indices, count: int, times: Floats, out: Floats
+) -> None:
+    """Add each picked row of `matrix` to `out`, by its entry in `times` and in `unit`, if any."""
+    for at in range(0, count, 4):
+        rows = four_of(picked, at, count)
+        a, b = times[rows[0]], times[rows[1]] * (at + 1 < count)
+        c, d = times[rows[2]] * (at + 2 < count), times[rows[3]] * (at + 3 < count)
+        if len(unit):
+            a, b, c, d = a * unit[rows[0]], b * unit[rows[1]], c * unit[rows[2]], d * unit[rows[3]]
+        add_four(matrix, rows, (a, b, c, d), out, matrix.shape[1])
+
+
+@inner_kernel
+def add_gram_rows(gram: Floats, picked: Indices, count: int, beta: Floats, out: Floats) -> float:
+    """Add `gram` times `beta`, which is zero unless it is picked, to `out`. Returns the cost."""
+    width = len(gram)
+    if width < _WIDEST_CACHED_GRAM or 5 * count < 3 * width:
+        _add_rows(gram, beta[:0], picked, count, beta, out)
+        return count * width
+    # Each entry below the diagonal is read once, and stands for its mirror image as well.
+    for i in range(0, width, 4):
+        rows, corner = four_from(i), i // LANES * LANES
+        times = beta[i], beta[i + 1], beta[i + 2], beta[i + 3]
+        products = add_and_dot_four(gram, rows, times, beta, out, corner)
+        for q in range(4):
+            own = fma(load(gram[i + q], corner), load(beta, corner), splat(0.0))
+            out[i + q] += products[q] + total(own)
+    return width * width * 3 / 5
+
+
+@inner_kernel
+def add_columns(
+    x: Columns, picked: Indices, count: int, beta: Floats, out: Floats, rounded: bool
+) -> float:
     """Add the picked columns times `beta` to `out`. Spoils `picked`, and returns the cost."""
     n_dense, shift, stored = 0, 0.0, 0.0
     for at in range(count):
@@ -73,14 +115,24 @@ def add_columns(x: Columns, picked: Indices, count: int, beta: Floats, out: Floa
             stored += end - first
             for i in range(first, end):
                 out[x.rows[i]] += times * x.values[i]
-    add_rows(x.dense, picked, n_dense, beta, out)
-    for i in range(0, len(out), LANES):
-        store(out, i, fma(splat(shift), splat(-1.0), load(out, i)))
+    if rounded:
+        _add_rows(x.rounded, x.unit, picked, n_dense, beta, out)
+    else:
+        _add_rows(x.dense, beta[:0], picked, n_dense, beta, out)
+    subtract(shift, out)
     return n_dense * len(out) + SPARSE_COST * stored
 
 
 @inner_kernel
-def column_products(x: Columns, picked: Indices, count: int, z: Floats, out: Floats) -> float:
+def subtract(shift: float, out: Floats) -> None:
+    for i in range(0, len(out), LANES):
+        store(out, i, fma(splat(shift), splat(-1.0), load(out, i)))
+
+
+@inner_kernel
+def column_products(
+    x: Columns, picked: Indices, count: int, z: Floats, out: Floats, rounded: bool
+) -> float:
     """Set each picked column's entry of `out` to its product with `z`. Like `add_columns`."""
     n_dense, z_sum, stored = 0, sum_of(z), 0.0
     for at in range(count):
@@ -91,16 +143,17 @@ def column_products(x: Columns, picked: Indices, count: int, z: Floats, out: Flo
         else:
             first, end = stored_range(x, signed(column))
             stored += end - first
-            product = 0.0
-            for i in range(first, end):
-                product += x.values[i] * z[x.rows[i]]
-            out[column] = product - z_sum * x.mean[column]
+            out[column] = sparse_product(x, first, end, z) - z_sum * x.mean[column]
     # Backwards, to start with the columns that `add_columns` left in the cache.
     for at in range((n_dense - 1) // 4 * 4, -1, -4):
-        columns = _four(picked, at, n_dense)
-        products = dot_four(x.dense, columns, z, len(z))
+        columns = four_of(picked, at, n_dense)
+        if rounded:
+            products = dot_four(x.rounded, columns, z, len(z))
+        else:
+            products = dot_four(x.dense, columns, z, len(z))
         for q in range(4):
-            out[columns[q]] = products[q] - z_sum * x.mean[columns[q]]
+            unit = x.unit[columns[q]] if rounded else 1.0
+            out[columns[q]] = unit * products[q] - z_sum * x.mean[columns[q]]
     return n_dense * len(z) + SPARSE_COST * stored
 
 
@@ -157,7 +210,7 @@ def panel_products(
             out[q, place] = (p0, p1, p2, p3)[q] - sums[q] * x.mean[column]
 
     for at in range(0, n_dense, 4):
-        four = _four(places, at, n_dense)
+        four = four_of(places, at, n_dense)
         columns = (
             variables[four[0]] - first,
             variables[four[1]] - first,

@@ -128,7 +128,9 @@ def _update_outside(
         for j in range(design.n_features if state.rough else 0):
             marks[j] &= abs(sizes[j]) + coarse.error[j] * radius >= level * lasso[j]
         count = _list_marked(point, width)
-        state.work += column_products(x, point.picked, count, local.residual[k], gradient)
+        state.work += column_products(
+            x, point.picked, count, local.residual[k], gradient, state.rounded
+        )
         spared += design.n_features - count
     if state.rough:
         state.screening = 3 * spared > classes * design.n_features
@@ -210,7 +212,12 @@ def forecast_working_set(
             point.picked[new] = v - first
             new += point.marks[at] & (first <= v) & (v < first + width)
         column_products(
-            design.columns, point.picked, new, local.residual[k], point.gradient[first:]
+            design.columns,
+            point.picked,
+            new,
+            local.residual[k],
+            point.gradient[first:],
+            state.rounded,
         )
 
     for at in range(state.size if drifts else 0):

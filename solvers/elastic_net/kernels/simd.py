@@ -53,7 +53,8 @@ def _select(builder: Any, vector: Any, lanes: Any) -> Any:
 def _loading(kind: Vector, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, array, args[0], args[1], kind.layout.count)
-        return builder.load(address, align=8)
+        values = builder.load(address, align=array.dtype.bitwidth // 8)
+        return values if array.dtype == types.float64 else builder.sitofp(values, kind.layout)
 
     return kind(array, types.intp), generate
 
@@ -74,6 +75,7 @@ def load(_: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def load_register(_: Any, array: Any, at: Any) -> Any:
+    """A register of doubles, from an array of them or of integers."""
     return _loading(_REGISTER, array)
 
 

@@ -64,6 +64,8 @@ def predict(
                         target[i] = sums[i] + constant + offset[i]
         for place in range(n_dense, len(columns)):
             column = columns[place]
+            if not models[fit, :, place].any():
+                continue
             for i in range(_stored_from(x, column, start), _stored_from(x, column, end)):
                 row, value = np.uint64(x.rows[i] - origin), x.values[i]
                 for model in range(count):

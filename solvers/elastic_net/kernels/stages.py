@@ -94,7 +94,7 @@ def start_fit(
             for j in range(width):
                 point.picked[count] = j
                 count += design.norm[j] > 0
-            column_products(design.columns, point.picked, count, residual, at_zero)
+            column_products(design.columns, point.picked, count, residual, at_zero, state.rounded)
     state.rounding = ROUNDING * np.sqrt(square)
     state.threshold, state.gap = 100 * state.rounding, np.inf
     state.slack = ROUNDING * (abs(state.loss_at_zero) + abs(response.saturated))

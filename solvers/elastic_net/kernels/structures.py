@@ -22,9 +22,14 @@ signed = cast(Callable[[Any], int], np.int64)
 
 
 class Columns(NamedTuple):
-    """The leading columns as rows of `dense`, then the rest in compressed form, less `mean`."""
+    """The leading columns as rows of `dense`, then the rest in compressed form, less `mean`.
+
+    `rounded` is `dense` in multiples of `unit`: a quarter of the memory to read. It may be empty.
+    """
 
     dense: Floats
+    rounded: NDArray[np.int16]
+    unit: Floats
     values: Floats
     rows: Indices
     starts: Ints
@@ -202,11 +207,13 @@ STATE = np.dtype(
         ("shrinkage_loss", np.float64),
         ("least_violation", np.float64),
         ("size", np.int64),  # of the working set
+        ("block", np.int64),  # as the penalty's
         ("steps", np.int64),
         ("idle_steps", np.int64),
         ("checked_at", np.int64),  # the step after which the other variables were last checked
         ("solving", np.bool_),
         ("predicting", np.bool_),  # the next step follows the forecast
+        ("rounded", np.bool_),  # the loss and the gradient are those of the rounded columns
         ("moved", np.bool_),
         ("converged", np.bool_),
         # The metric.

@@ -5,12 +5,10 @@ Columns that seldom share a row are nearly orthogonal, so a few sweeps do what t
 
 import numpy as np
 
-from solvers.arrays import Floats
 from solvers.compiled import inner_kernel, lean_kernel
-from solvers.elastic_net.kernels.products import stored_range
+from solvers.elastic_net.kernels.products import sparse_product, stored_range
 from solvers.elastic_net.kernels.simd import sum_of
 from solvers.elastic_net.kernels.structures import (
-    Columns,
     Design,
     Factor,
     Local,
@@ -25,7 +23,6 @@ MOST_SWEEPS = 20
 # Least squares seldom takes a second step, so its first must reach the slow errors.
 FEWEST_SWEEPS = 10
 OVER_RELAXATION = 1.4
-_ONE = np.uint64(1)
 
 
 @lean_kernel
@@ -81,7 +78,7 @@ def sweep(
             else:
                 stride = reach / step.diagonal[at]
                 slope = state.lam * penalty.ridge[v] * beta - shift * overlap - mean * residual_sum
-                goal = beta - stride * (slope + _product(x, first, end, pairs))
+                goal = beta - stride * (slope + sparse_product(x, first, end, pairs[:, 0]))
                 goal = np.copysign(max(abs(goal) - stride * state.lam * penalty.lasso[v], 0), goal)
             goal = min(max(goal, step.low[at]), step.high[at])
             change = goal - beta
@@ -97,14 +94,3 @@ def sweep(
         state.work += state.pass_cost
         if done >= 0 and (gain <= least_gain or (best <= 2 * least_gain and done + 1 >= fewest)):
             return
-
-
-@inner_kernel
-def _product(x: Columns, first: np.uint64, end: np.uint64, pairs: Floats) -> float:
-    """Two running sums, since one would wait on itself and a vector gather is slower still."""
-    even, odd, i, last = 0.0, 0.0, first, end - _ONE
-    while i < last:
-        even += x.values[i] * pairs[x.rows[i], 0]
-        odd += x.values[i + _ONE] * pairs[x.rows[i + _ONE], 0]
-        i += _ONE + _ONE
-    return even + odd + (i == last) * x.values[last] * pairs[x.rows[last], 0]

@@ -28,7 +28,14 @@ def four_from(first: int) -> Any:
 
 
 @inner_kernel
-def _load_four(matrix: Floats, rows: Any, at: int) -> Any:
+def _lines(panel: Floats) -> Any:
+    """The first four rows of `panel`, repeating its last one if it has fewer."""
+    last = len(panel) - 1
+    return np.int64(0), min(1, last), min(2, last), min(3, last)
+
+
+@inner_kernel
+def _load_four(matrix: np.ndarray, rows: Any, at: int) -> Any:
     width = matrix.shape[1]
     return (
         load_register(matrix, rows[0] * width + at),
@@ -56,7 +63,7 @@ def _combine(four: Any, times: Any, z: Any) -> Any:
 
 
 @inner_kernel
-def dot_four(matrix: Floats, rows: Any, vector: Floats, length: int) -> Any:
+def dot_four(matrix: np.ndarray, rows: Any, vector: Floats, length: int) -> Any:
     """The products of four `rows` of `matrix` with `vector`."""
     zero = splat_register(0.0)
     sums = (zero, zero, zero, zero)
@@ -68,18 +75,18 @@ def dot_four(matrix: Floats, rows: Any, vector: Floats, length: int) -> Any:
 @inner_kernel
 def dot_sixteen(matrix: Floats, rows: Any, panel: Floats, length: int) -> Any:
     """For each of four `rows` of `matrix`, its products with the four rows of `panel`."""
-    zero = splat_register(0.0)
+    zero, lines = splat_register(0.0), _lines(panel)
     a = b = c = d = (zero, zero, zero, zero)
     for start in range(0, length, _PASS):
         entries = range(start, min(start + _PASS, length), REGISTER)
         for i in entries:
-            own, others = _load_four(matrix, rows, i), _load_four(panel, four_from(0), i)
+            own, others = _load_four(matrix, rows, i), _load_four(panel, lines, i)
             a, b = _accumulate(own[0], others, a), _accumulate(own[1], others, b)
             if _AT_ONCE == 4:
                 c, d = _accumulate(own[2], others, c), _accumulate(own[3], others, d)
         if _AT_ONCE == 2:
             for i in entries:
-                own, others = _load_four(matrix, rows, i), _load_four(panel, four_from(0), i)
+                own, others = _load_four(matrix, rows, i), _load_four(panel, lines, i)
                 c, d = _accumulate(own[2], others, c), _accumulate(own[3], others, d)
     return _totals(a), _totals(b), _totals(c), _totals(d)
 
@@ -88,20 +95,39 @@ def dot_sixteen(matrix: Floats, rows: Any, panel: Floats, length: int) -> Any:
 def add_sixteen(
     matrix: Floats, rows: Any, times: Any, panel: Floats, first: int, length: int
 ) -> None:
-    """Add `times[r][q]` of each of four `rows` of `matrix`, from `first` on, to `panel[q]`."""
-    (a, b, c, d), width = times, panel.shape[1]
+    """Add `times[r][q]` of each of four `rows` of `matrix`, from `first` on, to `panel[q]`.
+
+    `times` must be zero for the rows that `panel` lacks.
+    """
+    (a, b, c, d), width, lines = times, panel.shape[1], _lines(panel)
     for start in range(0, length, _PASS):
         for half in range(0, 4, _AT_ONCE):
             for i in range(start, min(start + _PASS, length), REGISTER):
                 own = _load_four(matrix, rows, first + i)
                 for step in range(_AT_ONCE):
                     q = half + step
-                    sums = load_register(panel, q * width + i)
-                    store(panel, q * width + i, _combine(own, (a[q], b[q], c[q], d[q]), sums))
+                    sums = load_register(panel, lines[q] * width + i)
+                    store(
+                        panel, lines[q] * width + i, _combine(own, (a[q], b[q], c[q], d[q]), sums)
+                    )
 
 
 @inner_kernel
-def add_four(matrix: Floats, rows: Any, times: Any, vector: Floats, length: int) -> None:
+def add_four(matrix: np.ndarray, rows: Any, times: Any, vector: Floats, length: int) -> None:
     """Add multiples of four `rows` of `matrix` to `vector`."""
     for i in range(0, length, REGISTER):
         store(vector, i, _combine(_load_four(matrix, rows, i), times, load_register(vector, i)))
+
+
+@inner_kernel
+def add_and_dot_four(
+    matrix: Floats, rows: Any, times: Any, vector: Floats, out: Floats, length: int
+) -> Any:
+    """`add_four` to `out` and `dot_four` with `vector`, in one pass."""
+    zero = splat_register(0.0)
+    sums = (zero, zero, zero, zero)
+    for i in range(0, length, REGISTER):
+        own = _load_four(matrix, rows, i)
+        sums = _accumulate(load_register(vector, i), own, sums)
+        store(out, i, _combine(own, times, load_register(out, i)))
+    return _totals(sums)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from solvers.elastic_net import Outcome, Settings, fit, peak_bytes, score, warm_up
+from solvers.elastic_net import Outcome, Settings, fit, paths, peak_bytes, score, warm_up
 from solvers.elastic_net.kernels import families, lanes, layout, path, ranks, solutions
 from solvers.threads import limit_threads
 from tests.solvers.elastic_net.simulation import VARIANTS, settings_for, simulate, violation
@@ -25,6 +25,42 @@ def test_screening_misses_nothing_even_with_heavy_tails(variant):
     assert (results[0].curve.scores == results[1].curve.scores).all()
     assert violation(x, outcome, settings, results[0].path) < 1e-8
     assert violation(x, outcome, settings, results[0].fold_paths[1], (folds != 1) * 1.0) < 1e-8
+
+
+@pytest.mark.parametrize("variant", ["gaussian", "binomial", "mgaussian"])
+def test_steps_on_rounded_columns_end_at_the_exact_optimum(variant, monkeypatch):
+    rounded_at_pauses = []
+
+    def follow_paths(*arguments):
+        done = path.follow_paths(*arguments)
+        rounded_at_pauses.append(arguments[-1]["rounded"][0])
+        return done
+
+    monkeypatch.setattr(paths, "follow_paths", follow_paths)
+    x, outcome = simulate(variant, 1500, 3200)
+    # One huge value leaves the rest of its column no digits in the rounded copy.
+    x[0, ::50] = 1e6
+    settings = settings_for(variant, en_alpha=0.1, nlambda=8, lambda_min_ratio=0.01)
+    result = fit(x, outcome, settings)
+    assert result.converged
+    assert any(rounded_at_pauses)
+    assert violation(x, outcome, settings, result.path) < 1e-8
+
+
+@pytest.mark.parametrize("responses", [2, 4, 7])
+def test_any_number_of_responses_share_their_columns(responses):
+    x, _ = simulate("gaussian", 40, 150)
+    noise = np.random.default_rng(0).standard_normal((40, responses))
+    outcome, settings = Outcome("mgaussian", x[:, :responses] + noise), settings_for("mgaussian")
+    assert violation(x, outcome, settings, fit(x, outcome, settings).path) < 1e-8
+
+
+def test_a_large_gram_matrix_with_most_columns_active_gives_the_optimum():
+    x, outcome = simulate("gaussian", 600, 301)
+    settings = settings_for("gaussian", nlambda=10, lambda_min_ratio=1e-3)
+    result = fit(x, outcome, settings)
+    assert result.path.df[-1] > 250
+    assert violation(x, outcome, settings, result.path) < 1e-8
 
 
 def sparse_problem(family, n, p, density):
