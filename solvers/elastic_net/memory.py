@@ -12,12 +12,15 @@ from solvers.arrays import Floats
 from solvers.elastic_net.kernels.simd import LANES
 from solvers.threads import thread_count
 
-# The most variables whose Hessian is factored.
-FACTOR_CAPACITY = 2048
 # What may be spent on the folds' Gram matrices or filled copies, beyond the size of the design.
 CACHE_BYTES = 160_000_000
 # Beyond this, the folds' paths wait in temporary files: seldom is more than a lambda or two read.
 MOST_FOLD_BYTES = 64 << 20
+
+
+def factor_capacity(stored_values: int) -> int:
+    """The most variables whose Hessian is factored. A large design has room for more."""
+    return min(max(math.isqrt(stored_values), 2048), 3072)
 
 
 def padded(count: int, multiple: int = LANES) -> int:
@@ -73,7 +76,7 @@ def peak_bytes(
     # A lasso has about as many active columns as rows, at most. A ridge has them all.
     active = n_columns if 2 * n_rows >= en_alpha * n_columns else int(2 * n_rows / en_alpha)
     path = 8 * nlambda * active * width * (1 + relax)
-    factor = 8 * min(n_columns * width, FACTOR_CAPACITY) ** 2
+    factor = 8 * min(n_columns * width, factor_capacity(design // 8)) ** 2
     workspace = 8 * width * (20 * n_rows + 40 * n_columns) + factor + 3 * path
     grams = min(8 * (nfolds + 1) * n_columns**2, CACHE_BYTES + design // 2)
     threads = min(thread_count(), nfolds + 1)

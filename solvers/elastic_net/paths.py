@@ -20,7 +20,7 @@ from solvers.elastic_net.kernels.structures import (
     Step,
     Trace,
 )
-from solvers.elastic_net.memory import FACTOR_CAPACITY, padded, zeros
+from solvers.elastic_net.memory import factor_capacity, padded, zeros
 from solvers.elastic_net.model import Family, default_min_ratio
 from solvers.elastic_net.rows import Rows, Training
 from solvers.elastic_net.targets import Target
@@ -46,7 +46,8 @@ class PathSolver:
         lasso, ridge, lower, upper, unit = zeros(5, count)
         self.penalty = Penalty(lasso, ridge, lower, upper, unit, np.zeros(count, bool), block)
         self._point, self._step = _new_point(count, n), _new_step(count)
-        self._factor = _new_factor(min(count, FACTOR_CAPACITY) * (block == 1), count, classes, n)
+        capacity = min(count, factor_capacity(rows.stored_values)) * (block == 1)
+        self._factor = _new_factor(capacity, count, classes, n)
         solutions, fits = 2 * len(self._lambdas), max(map(len, rows.runs))
         room = count + min(count, 500) * len(self._lambdas) * fits
         self._trace = Trace(

@@ -8,6 +8,7 @@ import numpy as np
 
 from solvers.arrays import Floats, Ints, Matrix
 from solvers.elastic_net.columns import Computed, Table, lay_out
+from solvers.elastic_net.grams import FEWEST_HELD, Grams
 from solvers.elastic_net.kernels.layout import centre_grams
 from solvers.elastic_net.kernels.structures import Design
 from solvers.elastic_net.memory import CACHE_BYTES, padded, zeros
@@ -36,6 +37,7 @@ class Training:
     means: Floats
     spread: Floats
     spans: Ints
+    totals: Floats  # of the weights before they were scaled
 
 
 class Rows:
@@ -74,14 +76,16 @@ class Rows:
         self._x = x
         incomplete = not isinstance(x, Computed) and has_missing(x)
         self.width = padded(self.n_features + self.n_intercepts)
-        stored = x.size  # of a sparse matrix, its stored values
+        self.stored_values = stored = x.size  # of a sparse matrix, its stored values
         budget = (CACHE_BYTES + 4 * stored) // (8 * (1 + len(self.folds)))
-        self._grams_fit = settings.least_squares and self.width**2 <= budget
+        held = min(FEWEST_HELD / (1 + len(self.folds)), 1)
+        self._grams_fit = settings.least_squares and held * self.width**2 <= budget
         self._table = None if incomplete else self._lay_out(None)
         progress.check()
         self._grams = None
-        if self._table is not None and self._grams_fit:
-            self._grams = self._uncentred_grams(self._table, progress)
+        if self._table is not None and self._grams_fit and self._table.gram_pays():
+            keep = self.width**2 <= budget
+            self._grams = Grams(self._table, self.weights, self.bounds, self.folds, keep, progress)
 
         # Which fits go together depends on the data alone, so results do not depend on threads.
         self.small = stored + 4 * (self.n_rows + self.n_features) <= _SMALL
@@ -118,9 +122,6 @@ class Rows:
         out[..., : self.n_rows] = np.take(values, self.order, axis=-2).swapaxes(-1, -2)
         return out
 
-    def held_out(self, fold: int) -> slice:
-        return slice(self.bounds[fold], self.bounds[fold + 1])
-
     def training(self, run: int) -> Training:
         """The fits of one of `runs`. The first is the full fit."""
         if not self._trainings:
@@ -129,6 +130,12 @@ class Rows:
         if len(kept.design.weights):
             return kept
         return replace(kept, design=kept.design._replace(weights=self._fit_weights(kept.spans)[0]))
+
+    def ready_to_fit(self, training: Training) -> Training:
+        """With its Gram matrices, if they are too large to be kept."""
+        if self._grams is None or self._grams.are_kept:
+            return training
+        return self._with_grams(training, self._grams)
 
     def _training_to_keep(self, run: int) -> Training:
         """On many rows it leaves out the weights, which are large and quick to make again."""
@@ -159,36 +166,10 @@ class Rows:
             self._grams_fit,
         )
 
-    def _uncentred_grams(self, table: Table, progress: Progress) -> Floats | None:
-        """The full fit's Gram matrix and then each fold's, if they beat passes over the rows."""
-        if not table.gram_pays():
-            return None
-        half = self.n_rows // 2
-        spans = [self.held_out(fold) for fold in self.folds] or [
-            slice(0, half),
-            slice(half, self.n_rows),
-        ]
-        grams = zeros(1 + len(spans), self.width, self.width)
-        each = parallel_map if self.n_rows * self.width**2 > 1e7 else map
-
-        def add(at: int) -> None:
-            table.add_gram(self.weights, spans[at], grams[1 + at], progress)
-
-        list(each(add, range(len(spans))))
-        grams[1:].sum(axis=0, out=grams[0])
-        if not self.folds:
-            return grams[:1]
-        list(each(lambda own: np.subtract(grams[0], own, out=own), grams[1:]))
-        # If one fold holds nearly all of a column, what subtraction leaves is rounding error.
-        squares = table.moments[self.folds, 1]
-        dominant = (squares > 0.9999 * squares.sum(axis=0)) & (
-            np.count_nonzero(squares, axis=0) > 1
-        )
-        for at in np.flatnonzero(dominant.any(axis=1)):
-            grams[1 + at] = 0.0
-            for rest in (slice(0, spans[at].start), slice(spans[at].stop, self.n_rows)):
-                table.add_gram(self.weights, rest, grams[1 + at], progress)
-        return grams
+    def _with_grams(self, training: Training, grams: Grams) -> Training:
+        design, own = training.design, grams.of(training.fits)
+        centre_grams(own, training.totals, design.sums, design.columns.mean)
+        return replace(training, design=design._replace(gram=own))
 
     def _training(self, run: int) -> Training:
         fits, p = self.runs[run], self.n_features
@@ -211,10 +192,8 @@ class Rows:
         shift[:, :p] = first[:, :p] if self._centred else -table.centre
         norm[:, :p] = deviation if self._centred else np.hypot(deviation, means) * varies
         grams = np.zeros((len(fits), 0, 0))
-        if self._grams is not None:
-            at = 1 + self.folds.index(fits[0] - 1) if run else 0
-            grams = self._grams[at : at + len(fits)]
-            centre_grams(grams, totals[:, 0], first, shift)
         design = Design(table.columns._replace(mean=shift), weights, norm, first, grams, p)
         spread = deviation if self.settings.standardize else varies.astype(float)
-        return Training(fits, table, design, means, spread, spans)
+        training = Training(fits, table, design, means, spread, spans, totals[:, 0])
+        kept = self._grams if self._grams and self._grams.are_kept else None
+        return self._with_grams(training, kept) if kept else training

@@ -164,7 +164,7 @@ class _Batch:
             idle = self._idle_solvers.setdefault(len(target.level), [])
             solver = idle.pop() if idle else None
         solver = solver or PathSolver(self._rows, len(target.level))
-        fitted = solver.fit(target, training, lambdas, self._within())
+        fitted = solver.fit(target, self._rows.ready_to_fit(training), lambdas, self._within())
         idle.append(solver)
         self._report(0.0, finished=len(training.fits))
         return fitted

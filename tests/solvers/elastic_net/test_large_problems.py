@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from solvers.elastic_net import Outcome, Settings, fit, paths, peak_bytes, score, warm_up
+from solvers.elastic_net import Outcome, Settings, fit, paths, peak_bytes, rows, score, warm_up
+from solvers.elastic_net.grams import Grams
 from solvers.elastic_net.kernels import families, lanes, layout, path, ranks, solutions
 from solvers.threads import limit_threads
 from tests.solvers.elastic_net.simulation import VARIANTS, settings_for, simulate, violation
@@ -61,6 +62,22 @@ def test_a_large_gram_matrix_with_most_columns_active_gives_the_optimum():
     result = fit(x, outcome, settings)
     assert result.path.df[-1] > 250
     assert violation(x, outcome, settings, result.path) < 1e-8
+
+
+@pytest.mark.parametrize("n_rows", [120, 2000])
+def test_gram_matrices_that_are_not_kept_give_the_same_folds(n_rows, monkeypatch):
+    x, outcome = simulate("gaussian", n_rows, 63)
+    x[0, 5] = 1e9  # its fold's matrix cannot come from subtraction
+    settings, folds = settings_for("gaussian", nlambda=10), np.arange(n_rows) % 12
+    made, original = [], Grams.of
+    monkeypatch.setattr(Grams, "of", lambda *args: made.append(args[0]) or original(*args))
+    kept = fit(x, outcome, settings, folds=folds)
+    assert made[-1].are_kept
+    monkeypatch.setattr(rows, "CACHE_BYTES", 8 * 8 * 64**2 - 4 * x.size)
+    remade = fit(x, outcome, settings, folds=folds)
+    assert not made[-1].are_kept
+    assert_allclose(remade.curve.scores, kept.curve.scores, rtol=1e-7)
+    assert violation(x, outcome, settings, remade.fold_paths[0], (folds != 0) * 1.0) < 1e-8
 
 
 def sparse_problem(family, n, p, density):
