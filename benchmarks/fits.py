@@ -27,9 +27,11 @@ from benchmarks.run import Row, Run
 from benchmarks.service import Service, service_on_servers
 from benchmarks.workloads import SHAPES
 
-_OUR_LIMIT = 90
-# A peer may take this many times as long as the target allows it to.
-_PEER_MARGIN = 1.5
+_OUR_LIMIT = 300
+# A peer may go on past the time that meets the target, by at most this share and these seconds.
+_PEER_SHARE, _PEER_SECONDS = 0.5, 30
+# A fit that takes longer is not repeated over HTTP.
+_LONGEST_OVER_HTTP = 40
 _HTTP_SECONDS, _HTTP_SHARE = 0.06, 0.15
 _UNIT_WORKLOAD = "en_binom_tall"
 
@@ -116,7 +118,8 @@ def _measure(run: Run, name: str, case: Case) -> Cells:
     with tempfile.TemporaryDirectory(prefix="riata-benchmark-") as scratch:
         folder = Path(scratch)
         ours, path = _time_ours(run, job, folder / "job", effort)
-        limit = max(case.peer_limit, _PEER_MARGIN * case.target * ours.seconds)
+        enough = case.target * ours.seconds
+        limit = max(case.peer_limit, enough + min(_PEER_SHARE * enough, _PEER_SECONDS))
         answers = {}
         if job.peers:
             peers = _Peers(run, job, folder, effort, path)
@@ -138,7 +141,7 @@ def _measure(run: Run, name: str, case: Case) -> Cells:
         if (served := job.served()) is not job:
             ours, _ = _time_ours(run, served, folder / "served", effort)
             cells["with value"] = _described(ours)
-    if run.with_http:
+    if run.with_http and ours.seconds < _LONGEST_OVER_HTTP:
         cells |= _time_http(run.service, served, ours.seconds, effort)
     return cells
 

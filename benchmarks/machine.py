@@ -9,6 +9,7 @@ import psutil
 
 from benchmarks.results import Cells, duration
 from benchmarks.run import Run
+from solvers.elastic_net.kernels.simd import REGISTER
 
 _PYTHON_PEERS = ("adelie", "ptlasso", "mlflow")
 
@@ -16,8 +17,9 @@ _PYTHON_PEERS = ("adelie", "ptlasso", "mlflow")
 def machine_rows(run: Run) -> dict[str, Cells]:
     memory = psutil.virtual_memory().total / 2**30
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "numba"))
+    cores = f"{psutil.cpu_count()} cores with {64 * REGISTER}-bit vectors"
     facts = {
-        "hardware": f"{_processor()}, {psutil.cpu_count()} cores, {memory:.0f} GiB",
+        "hardware": f"{_processor()}, {cores}, {memory:.0f} GiB",
         "software": f"{platform.system()}, Python {platform.python_version()}, {libraries}",
         "peers": ", ".join(_peer_versions(run.peers)),
         "seed": str(run.seed),
