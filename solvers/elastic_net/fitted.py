@@ -8,6 +8,7 @@ from solvers.arrays import Bools, Floats, Ints
 from solvers.elastic_net.kernels import stages
 from solvers.elastic_net.kernels.solutions import TILE, predict, unpack
 from solvers.elastic_net.kernels.structures import State, Trace
+from solvers.elastic_net.memory import padded
 from solvers.elastic_net.results import Ending, Path
 from solvers.elastic_net.rows import Rows, Training
 
@@ -71,7 +72,9 @@ class Fitted:
         constants += self.intercepts[:, solutions].reshape(fits, -1)
         out = np.empty((count * classes, spans[-1, 1] - spans[0, 0]))
         x, panel = training.table.columns, np.empty((4, TILE))
-        predict(x, self.columns, models, constants, offsets, spans, panel, out)
+        lines = int(np.diff(spans).max()) + 1 if self.columns.max(initial=-1) >= len(x.dense) else 0
+        across = np.empty((lines, padded(len(out))))
+        predict(x, self.columns, models, constants, offsets, spans, panel, across, out)
         return out.reshape(count, classes, -1)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from solvers.arrays import Floats
-from solvers.compiled import inner_kernel
+from solvers.compiled import inlined_kernel, inner_kernel
 from solvers.elastic_net.kernels.simd import (
     LANES,
     add_byte_pairs,
@@ -52,7 +52,7 @@ def stored_range(x: Columns, column: int) -> Any:
     return np.uint64(x.starts[at]), np.uint64(x.starts[at + 1])
 
 
-@inner_kernel
+@inlined_kernel
 def sparse_product(x: Columns, first: np.uint64, end: np.uint64, z: Floats) -> float:
     """Two running sums, since one would wait on itself and a vector gather is slower still."""
     even, odd, i, last = 0.0, 0.0, first, end - _ONE

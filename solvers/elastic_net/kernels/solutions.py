@@ -7,7 +7,7 @@ import numpy as np
 from solvers.arrays import Floats, Ints
 from solvers.compiled import inner_kernel, lean_kernel
 from solvers.elastic_net.kernels.products import stored_range
-from solvers.elastic_net.kernels.simd import LANES, fill
+from solvers.elastic_net.kernels.simd import LANES, fill, fma, load, splat, store
 from solvers.elastic_net.kernels.structures import Columns, Indices, signed
 from solvers.elastic_net.kernels.tiles import add_sixteen
 
@@ -36,13 +36,15 @@ def predict(
     offsets: Floats,
     spans: Ints,
     panel: Floats,
+    across: Floats,
     out: Floats,
 ) -> None:
     """Each fit's linear predictors, from the columns as stored, on its own span of the rows.
 
     `models` is (fits, models, columns), `constants` is (fits, models), and `out` is (models, rows
     of all spans). The models go through the classes of `offsets`, (fits or 1, classes, rows), in
-    turn. `panel` is scratch, (4, TILE).
+    turn. `panel` is scratch, (4, TILE). So is `across`, if a column is sparse: (one more than the
+    longest span, padded models).
     """
     n_dense = 0
     for column in columns:
@@ -62,14 +64,32 @@ def predict(
                     constant = constants[fit, model]
                     for i in range(high - low):
                         target[i] = sums[i] + constant + offset[i]
-        for place in range(n_dense, len(columns)):
-            column = columns[place]
-            if not models[fit, :, place].any():
-                continue
-            for i in range(_stored_from(x, column, start), _stored_from(x, column, end)):
-                row, value = np.uint64(x.rows[i] - origin), x.values[i]
+        if n_dense < len(columns):
+            _sparse_part(x, columns, models[fit], n_dense, start, end, across)
+            for row in range(end - start):
                 for model in range(count):
-                    out[model, row] += models[fit, model, place] * value
+                    out[model, start - origin + row] += across[row, model]
+
+
+@inner_kernel
+def _sparse_part(
+    x: Columns, columns: Ints, models: Floats, n_dense: int, start: int, end: int, across: Floats
+) -> None:
+    """Set a line of `across` for each row, so that one stored value serves a vector of models."""
+    fill(across, 0.0)
+    times, width = across[-1], across.shape[1]
+    for place in range(n_dense, len(columns)):
+        used = False
+        for model in range(len(models)):
+            times[model] = models[model, place]
+            used |= times[model] != 0
+        if not used:
+            continue
+        column = columns[place]
+        for i in range(_stored_from(x, column, start), _stored_from(x, column, end)):
+            line, value = (x.rows[i] - start) * width, splat(x.values[i])
+            for at in range(0, width, LANES):
+                store(across, line + at, fma(value, load(times, at), load(across, line + at)))
 
 
 @inner_kernel
