@@ -12,3 +12,9 @@ class Schema(BaseModel):
         use_attribute_docstrings=True,
         serialize_by_alias=True,
     )
+
+
+class GenericSchema(Schema):
+    """Its fields take a `description`: a search for docstrings would slow each use at start-up."""
+
+    model_config = ConfigDict(use_attribute_docstrings=False)

@@ -97,8 +97,10 @@ def main(
         saved.save("machine", name, cells)
 
     def tables(rows: Sequence[Row]) -> dict[str, str]:
+        # Saved estimates rest on the saved U, even if this run did not time it.
+        facts = dict.fromkeys([*machine, "U"])
         return saved.tables(
-            [*(("machine", name) for name in machine), *((row.table, row.name) for row in rows)]
+            [*(("machine", name) for name in facts), *((row.table, row.name) for row in rows)]
         )
 
     for name, table in tables(rows).items():

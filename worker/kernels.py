@@ -21,7 +21,9 @@ log = structlog.get_logger()
 class Kernels:
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
         self._cold = dict(kinds)
-        threading.Thread(target=self._warm_all, name="kernels", daemon=True).start()
+        in_turn = [name for name, kind in kinds.items() if kind.shares_kernels]
+        for names in (in_turn, *([name] for name in kinds if name not in in_turn)):
+            threading.Thread(target=self._warm, args=[names], name="kernels", daemon=True).start()
 
     def wait_for(self, name: str) -> None:
         """Return once this kind's kernels are loaded, compiling them if no process is doing so."""
@@ -43,8 +45,8 @@ class Kernels:
                 seconds = round(time.monotonic() - started, 2)
                 log.info("kernels ready", kind=name, pid=os.getpid(), seconds=seconds)
 
-    def _warm_all(self) -> None:
-        for name in list(self._cold):
+    def _warm(self, names: list[str]) -> None:
+        for name in names:
             try:
                 self.wait_for(name)
             except Exception:

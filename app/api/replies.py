@@ -8,20 +8,20 @@ import orjson
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from app.schema import Schema
+from app.schema import GenericSchema, Schema
 
 Item = TypeVar("Item")
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 
 
-class Page(Schema, Generic[Item]):
+class Page(GenericSchema, Generic[Item]):
     """Part of a list, newest first."""
 
-    items: list[Item]
-    """The entries."""
-    next: str | None
-    """Pass this as `cursor` to get the following entries; null after the last."""
+    items: list[Item] = Field(description="The entries.")
+    next: str | None = Field(
+        description="Pass this as `cursor` to get the following entries; null after the last."
+    )
 
 
 class PageOptions(Schema):

@@ -156,3 +156,5 @@ class Kind:
     example_datasets: Mapping[str, Callable[[], Mapping[str, np.ndarray]]]
     # Compiles every kernel that fitting or answering calls.
     warm_up: Callable[[], None]
+    # Kinds that call the elastic net are compiled in turn, and any other beside them.
+    shares_kernels: bool = True

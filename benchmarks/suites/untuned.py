@@ -84,6 +84,9 @@ _NETS = {
     "sparse 3,000 x 500 at 2%, Cox": _net(Shape("cox", 3_000, 500, density=0.02)),
     "20,000 x 2,000": _net(Shape("gaussian", 20_000, 2_000)),
     "3,000 x 3,000": _net(Shape("gaussian", 3_000, 3_000)),
+    "3,000 x 3,000, `lambda_min_ratio` 0.01": _net(
+        Shape("gaussian", 3_000, 3_000), lambda_min_ratio=0.01
+    ),
     "200,000 x 10, binomial": _net(Shape("binomial", 200_000, 10)),
     **{f"{name}, ten times the rows": _net(_ten_times(name)) for name in SHAPES if "en_" in name},
 }

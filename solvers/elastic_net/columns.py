@@ -147,8 +147,8 @@ def lay_out(
         )
         return Table(columns, None, coarse, centre, moments)
     compressed = sparse.hstack(parts, format="csc")
-    rows = compressed.indices.astype(np.int32, copy=False).view(np.uint32)
-    starts = compressed.indptr.astype(np.int64)
+    compressed.indices, compressed.indptr = sparse.safely_cast_index_arrays(compressed, np.int32)
+    rows, starts = compressed.indices.view(np.uint32), compressed.indptr.astype(np.int64)
     columns = Columns(dense, rounded, unit, compressed.data, rows, starts, np.zeros(0))
     return Table(columns, compressed, coarse, centre, moments)
 

@@ -92,13 +92,16 @@ class Lockstep:
         )
 
     def stretches(self) -> Iterator[list[Fitted]]:
-        """Each fold's solutions, a few lambdas at a time, without deviances. Raises `TooSlow`."""
+        """Each fold's solutions, a few lambdas at a time, without deviances. Raises `TooSlow`.
+
+        Each stretch overwrites the values of the one before.
+        """
         lanes, count = self._loss.lanes, len(self._firsts)
         columns = np.arange(len(lanes.swept))
+        room = np.empty((count, _STRETCH, len(columns), 1))
         for start in range(0, len(self._lambdas), _STRETCH):
             lambdas = self._lambdas[start : start + _STRETCH]
-            values = np.empty((count, len(lambdas), len(columns), 1))
-            intercepts = np.empty((count, len(lambdas), 1))
+            values, intercepts = room[:, : len(lambdas)], np.empty((count, len(lambdas), 1))
             for at in range(len(lambdas)):
                 self._solve(start + at)
                 values[:, at, :, 0] = lanes.beta.T[:count]

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
+from pydantic import Field
+
 from app.kinds.elastic_net.options import S
 from app.problems import Problem
-from app.schema import Schema
+from app.schema import GenericSchema
 
 Reply = TypeVar("Reply")
 
@@ -13,11 +15,12 @@ Reply = TypeVar("Reply")
 MOST_VALUES = 10_000_000
 
 
-class AlongPath(Schema, Generic[Reply]):
+class AlongPath(GenericSchema, Generic[Reply]):
     """The answer at several lambdas."""
 
-    path: list[Reply]
-    """An answer for each `s` in the order asked, or for each lambda of the path."""
+    path: list[Reply] = Field(
+        description="An answer for each `s` in the order asked, or for each lambda of the path."
+    )
 
 
 def one_or_several(reply: Any) -> Any:

@@ -21,4 +21,5 @@ KIND = Kind(
     examples=EXAMPLES,
     example_datasets=DATASETS,
     warm_up=warm_up,
+    shares_kernels=False,
 )
