@@ -127,7 +127,8 @@ def lay_out(
         centre, coarse = _copy_dense(
             source, order, sample, weights, bounds, dense, rounded, moments, screened
         )
-        unit = np.append(coarse.unit / FINER, np.ones(len(dense) - p))
+        if len(rounded):
+            unit = np.append(coarse.unit / FINER, np.ones(len(dense) - p))
     if n_intercepts and len(dense) <= p:
         parts.append(sparse.csc_array((np.ones(n), (np.arange(n), groups)), (n, n_intercepts)))
 

@@ -134,9 +134,10 @@ class Lockstep:
         least_gain = np.minimum(self._gap, self._threshold**2 / lanes.mass.clip(1e-12)) / 2
         for done in range(_MOST_SWEEPS):
             self._progress.update(len(self._firsts) * index / len(self._lambdas))
-            reach = relaxation(done, int(np.count_nonzero(lanes.swept)), len(lanes.residual))
-            earlier_gain = gain.copy()
-            sweep_lanes(lanes, lam, reach if loss.is_exact else 1.0, gains)
+            reach, earlier_gain = 1.0, gain.copy()
+            if loss.is_exact:
+                reach = relaxation(done, int(np.count_nonzero(lanes.swept)), len(lanes.residual))
+            sweep_lanes(lanes, lam, reach, gains)
             if not loss.is_exact:
                 settle_lanes(lanes, lam, _NOTABLE_SHARE * least_gain, self._busy)
             settled = (best <= 2 * least_gain) & (done + 1 >= loss.fewest_sweeps)
